@@ -1,0 +1,19 @@
+"""Light field networks and their weight files. Each maps luma (b, u, v, h, w) to (b, u, v, 4h, 4w)."""
+
+from models.network import SCALE, VIEWS, Network, NetworkConfig
+from models.registry import PUBLISHED, build, configure
+from models.weights import Provenance, load, load_with_provenance, save
+
+__all__ = [
+    "PUBLISHED",
+    "SCALE",
+    "VIEWS",
+    "Network",
+    "NetworkConfig",
+    "Provenance",
+    "build",
+    "configure",
+    "load",
+    "load_with_provenance",
+    "save",
+]

@@ -1,0 +1,71 @@
+"""Self-attention over a grid of tokens, and the transformer layer of LF-DET and LFTransMamba."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from models.layers import DropPath, GridConv, GridFeedForward
+
+
+def attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None) -> Tensor:
+    """Attention on (n, heads, tokens, c); `mask` (queries, keys) is true where a query sees a key."""
+    if query.is_cpu and query.requires_grad and query.dtype != torch.float32:
+        # The CPU's fused backward pass is several times slower in bf16 than in fp32.
+        with torch.autocast("cpu", enabled=False):
+            return attend(query.float(), key.float(), value.float(), mask).to(query.dtype)
+    return F.scaled_dot_product_attention(query, key, value, mask)
+
+
+class GridAttention(nn.Module):
+    """Multi-head self-attention within each grid (..., rows, columns, c).
+
+    With `reduction` above one, keys and values come from blocks of that many tokens a side.
+    """
+
+    def __init__(self, channels: int, heads: int, *, bias: bool, reduction: int = 1) -> None:
+        super().__init__()
+        if channels % heads:
+            raise ValueError(f"{heads} attention heads do not divide {channels} channels.")
+        self.heads = heads
+        self.query = nn.Linear(channels, channels, bias=bias)
+        self.key_value = nn.Linear(channels, 2 * channels, bias=bias)
+        self.out = nn.Linear(channels, channels, bias=bias)
+        self.reduce = _Reduction(channels, reduction) if reduction > 1 else nn.Identity()
+
+    def forward(self, grid: Tensor, mask: Tensor | None = None) -> Tensor:
+        query = self._split_heads(self.query(grid))
+        key, value = map(self._split_heads, self.key_value(self.reduce(grid)).chunk(2, dim=-1))
+        return self.out(attend(query, key, value, mask).transpose(1, 2).reshape(grid.shape))
+
+    def _split_heads(self, grid: Tensor) -> Tensor:
+        return grid.flatten(-3, -2).flatten(0, -3).unflatten(-1, (self.heads, -1)).transpose(1, 2)
+
+
+class _Reduction(nn.Module):
+    def __init__(self, channels: int, factor: int) -> None:
+        super().__init__()
+        self.factor = factor
+        self.pool = GridConv(channels, channels, factor, stride=factor, bias=True)
+        self.norm = nn.LayerNorm(channels)
+
+    def forward(self, grid: Tensor) -> Tensor:
+        rows, columns = (max(self.factor - side, 0) for side in grid.shape[-3:-1])
+        if rows or columns:  # a view one pixel wide would supply no keys
+            grid = F.pad(grid, (0, 0, 0, columns, 0, rows))
+        return self.norm(self.pool(grid))
+
+
+class TransformerLayer(nn.Module):
+    """A pre-norm transformer layer on each grid (..., rows, columns, c), with no position encoding."""
+
+    def __init__(self, channels: int, heads: int, *, reduction: int = 1, drop_path: float = 0.0) -> None:
+        super().__init__()
+        self.attention_norm = nn.LayerNorm(channels)
+        self.attention = GridAttention(channels, heads, bias=True, reduction=reduction)
+        self.feed_forward_norm = nn.LayerNorm(channels)
+        self.feed_forward = GridFeedForward(channels, 4 * channels)
+        self.drop_path = DropPath(drop_path)
+
+    def forward(self, grid: Tensor) -> Tensor:
+        grid = grid + self.drop_path(self.attention(self.attention_norm(grid)))
+        return grid + self.drop_path(self.feed_forward(self.feed_forward_norm(grid)))

@@ -1,0 +1,123 @@
+"""Turn the state dicts that the networks' authors publish into our networks."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+
+from einops import rearrange
+from torch import Tensor
+
+from models.lf_det import LF_DET_0312, LFDETConfig
+from models.lftransmamba import LFTransMambaConfig
+from models.network import SCALE, Network, NetworkConfig
+from models.registry import build
+
+State = Mapping[str, Tensor]
+
+# Applied in order, each to the result of those before.
+_RENAMES = {
+    r"^conv_init0\.0": "stem.lift.conv",
+    r"^conv_init(?:_spa)?\.(\d)": r"stem.refine.\1.conv",
+    r"^upsampling\.0": "head.expand",
+    r"^upsampling\.3": "head.taps",
+    # LF-DET
+    r"spa_Transformer_Blocks": "spatial",
+    r"ang_Transformer_Blocks": "angular",
+    r"\.cal\.": ".choose.",
+    r"^mla\.conv_(\d+)_fuse": r"levels.\1.0.conv",
+    r"^mla\.conv_(\d+)_fine\.2": r"levels.\1.4.conv",
+    r"^mla\.conv_(\d+)_fine\.0": r"levels.\1.2.conv",
+    # Transformer layers
+    r"\.norm1\.": ".attention_norm.",
+    r"\.norm2\.": ".feed_forward_norm.",
+    r"attn\.q\.": "attention.query.",
+    r"attn\.kv": "attention.key_value",
+    r"attn\.proj": "attention.out",
+    r"attn\.sr": "attention.reduce.pool.conv",
+    r"attn\.norm": "attention.reduce.norm",
+    r"mlp\.fc1": "feed_forward.0",
+    r"mlp\.dwconv\.dwconv": "feed_forward.1.conv",
+    r"mlp\.fc2": "feed_forward.3",
+    # LFTransMamba
+    r"^ang_embed": "view_embedding",
+    r"^mla\.0": "aggregation.0.conv",
+    r"^layers\.(\d+)\.blocks\.0\.norm\.": r"blocks.\1.mixer_norm.",
+    r"^layers\.(\d+)\.blocks\.0": r"blocks.\1",
+    r"spa_trans": "transformer",
+    r"ssm_skip_scale": "mixer_skip",
+    r"mlp_skip_scale": "feed_forward_skip",
+    r"op_sai|op_mac": "mixer",
+    r"in_proj": "signal_and_gate",
+    r"conv2d": "local.conv",
+    r"x_proj_weight": "select.weight",
+    r"dt_projs": "step",
+    r"A_logs": "log_decay",
+    r"Ds$": "skip",
+    r"out_norm": "norm",
+    r"out_proj": "out",
+}
+
+
+def _count(state: State, pattern: str) -> int:
+    return len({match[1] for key in state if (match := re.match(pattern, key))})
+
+
+def detect_config(state: State) -> NetworkConfig:
+    """Read the architecture from keys and shapes.
+
+    Weights reveal neither the head count, nor the training rates, nor LF-DET's activation and chaining. These take
+    the published values: 0312's where the aggregation reads level 0, as only that variant's does.
+    """
+    if "blocks.0.cal.weight" in state:
+        reducer = state.get("blocks.0.spa_Transformer_Blocks.0.attn.sr.weight")
+        return replace(
+            LF_DET_0312 if "mla.conv_0_fuse.weight" in state else LFDETConfig(),
+            channels=len(state["conv_init0.0.weight"]),
+            depth=_count(state, r"blocks\.(\d+)\."),
+            reduction=1 if reducer is None else reducer.shape[-1],
+        )
+    if "layers.0.blocks.0.op_sai.A_logs" in state:
+        channels = len(state["conv_init0.0.weight"])
+        return LFTransMambaConfig(
+            channels=channels,
+            groups=_count(state, r"layers\.(\d+)\.") // 3,
+            states=state["layers.0.blocks.0.op_sai.A_logs"].shape[1],
+            expansion=len(state["layers.0.blocks.0.op_sai.out_norm.weight"]) // channels,
+            transformer_layers=_count(state, r"layers\.0\.blocks\.0\.spa_trans\.(\d+)\."),
+        )
+    raise ValueError("its keys are neither LF-DET's nor LFTransMamba's")
+
+
+def _rename(key: str) -> str:
+    for pattern, replacement in _RENAMES.items():
+        key = re.sub(pattern, replacement, key)
+    return key
+
+
+def _reorder(name: str, tensor: Tensor) -> Tensor:
+    match name:
+        case "head.expand.weight":
+            return rearrange(tensor, "(c subpixel) ... -> (subpixel c) ...", subpixel=SCALE**2)
+        case "head.taps.weight":
+            return rearrange(tensor, "1 c y x -> (y x) c").flip(0)
+        case "view_embedding":
+            return rearrange(tensor, "1 c view 1 1 -> view c")
+    return tensor
+
+
+def from_foreign(state: State) -> Network:
+    """The network that a published state dict describes. Every tensor must find its place."""
+    counters = ("total_ops", "total_params")  # left behind by thop
+    state = {key.removeprefix("module."): value for key, value in state.items() if not key.endswith(counters)}
+    network = build(detect_config(state))
+    ours, source_of = network.state_dict(), {_rename(key): key for key in state}
+    if extra := source_of.keys() - ours.keys():
+        raise ValueError(f"it has an unknown tensor, {source_of[min(extra)]}")
+    if missing := ours.keys() - source_of.keys():
+        raise ValueError(f"it has no tensor for {min(missing)}")
+    for name, target in ours.items():
+        source = state[source_of[name]]
+        if source.numel() != target.numel():
+            raise ValueError(f"{source_of[name]} has the shape {tuple(source.shape)}, not that of a 4x, 5x5 network")
+        target.copy_(_reorder(name, source).reshape(target.shape))
+    return network

@@ -1,0 +1,104 @@
+"""Layers that the networks share. Features are channels-last: (b, u, v, h, w, c)."""
+
+from collections.abc import Callable
+
+import torch
+import torch.nn.functional as F
+from einops import rearrange
+from torch import Tensor, nn
+
+from models.network import SCALE
+
+Activation = Callable[[], nn.Module]
+
+
+class GridConv(nn.Module):
+    """A 2-D convolution of (..., rows, columns, c); on features, of each view alone."""
+
+    def __init__(
+        self, inputs: int, outputs: int, size: int = 3, *, stride: int = 1, groups: int = 1, bias: bool = False
+    ) -> None:
+        super().__init__()
+        self.conv = nn.Conv2d(inputs, outputs, size, stride, padding=(size - 1) // 2, groups=groups, bias=bias)
+
+    def forward(self, grid: Tensor) -> Tensor:
+        images = grid.flatten(0, -4).contiguous().permute(0, 3, 1, 2)
+        return self.conv(images).permute(0, 2, 3, 1).unflatten(0, grid.shape[:-3])
+
+
+def depthwise_conv(channels: int) -> GridConv:
+    return GridConv(channels, channels, groups=channels, bias=True)
+
+
+def conv_stack(channels: int, depth: int, activation: Activation) -> nn.Sequential:
+    """`depth` convolutions with the activation between them."""
+    layers = [layer for _ in range(depth) for layer in (GridConv(channels, channels), activation())]
+    return nn.Sequential(*layers[:-1])
+
+
+class Stem(nn.Module):
+    """Luma (b, u, v, h, w, 1) to features."""
+
+    def __init__(self, channels: int, activation: Activation) -> None:
+        super().__init__()
+        self.lift = GridConv(1, channels)
+        self.refine = conv_stack(channels, 3, activation).append(activation())
+
+    def forward(self, luma: Tensor) -> Tensor:
+        # bf16 has fewer bits than the input, so round only after the first differences are taken.
+        with torch.autocast(luma.device.type, enabled=False) if luma.device.type != "meta" else torch.enable_grad():
+            lifted = self.lift(luma)
+        refined = self.refine(lifted)
+        return refined + lifted.to(refined.dtype)
+
+
+class Head(nn.Module):
+    """Features to the residual (b, u, v, 4h, 4w): a 1x1 convolution, pixel shuffle, activation and a 3x3 convolution.
+
+    The 3x3 convolution to one channel is written as a projection onto its nine taps and a sum of their shifts, so
+    nine channels are shuffled and not all. With `across_views` it runs on the mosaic and reads over view borders.
+    """
+
+    def __init__(self, inputs: int, channels: int, activation: Activation, *, across_views: bool) -> None:
+        super().__init__()
+        self.across_views = across_views
+        self.expand = nn.Linear(inputs, SCALE**2 * channels, bias=False)
+        self.activation = activation()
+        self.taps = nn.Linear(channels, 9, bias=False)
+        bound = (9 * channels) ** -0.5  # PyTorch's default for the convolution
+        nn.init.uniform_(self.taps.weight, -bound, bound)
+
+    def forward(self, features: Tensor) -> Tensor:
+        subpixels = self.activation(self.expand(features)).unflatten(-1, (SCALE, SCALE, -1))
+        taps = self.taps(subpixels)
+        b, u, v = features.shape[:3]
+        if self.across_views:
+            mosaic = _sum_taps(rearrange(taps, "b u v h w i j tap -> b tap (u h i) (v w j)"))
+            return rearrange(mosaic, "b (u h) (v w) -> b u v h w", u=u, v=v)
+        return _sum_taps(rearrange(taps, "b u v h w i j tap -> (b u v) tap (h i) (w j)")).unflatten(0, (b, u, v))
+
+
+def _sum_taps(taps: Tensor) -> Tensor:
+    """(n, 9, h, w) to (n, h, w). `fold` scatters, so the taps are in the reverse of a convolution's order."""
+    return F.fold(taps.float().flatten(2), taps.shape[2:], kernel_size=3, padding=1).squeeze(1)
+
+
+class DropPath(nn.Module):
+    """Stochastic depth: drops whole grids (..., rows, columns, c) of a residual branch in training."""
+
+    def __init__(self, rate: float) -> None:
+        super().__init__()
+        self.rate = rate
+
+    def forward(self, branch: Tensor) -> Tensor:
+        if not self.training or self.rate == 0:
+            return branch
+        kept = branch.new_empty((*branch.shape[:-3], 1, 1, 1)).bernoulli_(1 - self.rate)
+        return branch * kept.div_(1 - self.rate)
+
+
+class GridFeedForward(nn.Sequential):
+    """A feed-forward layer with a depthwise 3x3 convolution over the token grid."""
+
+    def __init__(self, channels: int, hidden: int) -> None:
+        super().__init__(nn.Linear(channels, hidden), depthwise_conv(hidden), nn.GELU(), nn.Linear(hidden, channels))

@@ -1,0 +1,38 @@
+"""What every network shares: luma in, luma out, as a learned residual over bicubic."""
+
+from dataclasses import dataclass
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+SCALE = 4
+VIEWS = 5  # per side of the view grid
+
+
+@dataclass(frozen=True, kw_only=True)
+class NetworkConfig:
+    """The defaults are the published networks'. Other values speed up short training."""
+
+    input_centre: float = 0.0  # subtracted from the luma that the layers see
+    input_gain: float = 1.0  # multiplies it after that
+    output_gain: float = 1.0  # multiplies the residual
+
+
+class Network(nn.Module):
+    """Maps luma (b, u, v, h, w) in [0, 1] to (b, u, v, 4h, 4w)."""
+
+    blocks: nn.ModuleList  # the units of activation checkpointing
+
+    def __init__(self, config: NetworkConfig) -> None:
+        super().__init__()
+        self.config = config
+
+    def residual(self, luma: Tensor) -> Tensor:
+        """What bicubic misses: (b, u, v, h, w, 1) to (b, u, v, 4h, 4w)."""
+        raise NotImplementedError
+
+    def forward(self, luma: Tensor) -> Tensor:
+        scaled = (luma - self.config.input_centre) * self.config.input_gain
+        residual = self.residual(scaled.unsqueeze(-1))
+        bicubic = F.interpolate(luma.flatten(1, 2), scale_factor=SCALE, mode="bicubic")
+        return bicubic.reshape(residual.shape).add(residual, alpha=self.config.output_gain)

@@ -1,0 +1,111 @@
+"""Weight files: one safetensors file with the tensors, the configuration, a format version and the provenance."""
+
+import hashlib
+import json
+import pickle
+import zipfile
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from models.foreign import from_foreign
+from models.network import Network
+from models.registry import ARCHITECTURES, architecture_of, build
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Provenance:
+    """Where weights come from. Track rules are checked against this."""
+
+    training_sets: list[str] | None = None  # None where nobody has declared them
+    training_scenes: list[str] = field(default_factory=list)  # SHA-256 of each file
+    selection_scenes: list[str] = field(default_factory=list)  # the same, of the scenes that chose these weights
+    starting_weights: str | None = None  # None is a random start
+    teacher: str | None = None
+    recipe: dict[str, Any] = field(default_factory=dict)
+    commit: str | None = None
+
+
+def _checksum(state: Mapping[str, Tensor]) -> str:
+    digest = hashlib.sha256()
+    for name in sorted(state):
+        digest.update(state[name].numpy().tobytes())
+    return digest.hexdigest()
+
+
+def save(network: Network, path: Path | str, provenance: Provenance | None = None) -> None:
+    state = {name: tensor.float().cpu().contiguous() for name, tensor in network.state_dict().items()}
+    description = {
+        "format_version": FORMAT_VERSION,
+        "architecture": architecture_of(network.config),
+        "config": asdict(network.config),
+        "provenance": asdict(provenance or Provenance()),
+        "checksum": _checksum(state),
+    }
+    # A single entry, because safetensors writes several in a random order.
+    Path(path).write_bytes(safetensors.torch.save(state, metadata={"lfsr": json.dumps(description)}))
+
+
+def load(path: Path | str) -> Network:
+    """The network in one of our weight files or in an author's checkpoint, in eval mode on the CPU."""
+    return load_with_provenance(path)[0]
+
+
+def load_with_provenance(path: Path | str) -> tuple[Network, Provenance]:
+    path = Path(path)
+    if not path.is_file():
+        raise FileNotFoundError(f"{path}: there is no such weight file.")
+    try:
+        network, provenance = _read_safetensors(path) if path.suffix.lower() == ".safetensors" else _read_torch(path)
+    except (ValueError, KeyError, TypeError, RuntimeError, safetensors.SafetensorError) as error:
+        raise ValueError(f"{path}: cannot load these weights: {error}.") from error
+    if not all(parameter.isfinite().all() for parameter in network.parameters()):
+        raise ValueError(f"{path}: these weights hold NaN or infinite values.")
+    return network.eval(), provenance
+
+
+def _read_safetensors(path: Path) -> tuple[Network, Provenance]:
+    with safetensors.safe_open(path, "pt") as file:
+        state, metadata = {name: file.get_tensor(name) for name in file.keys()}, file.metadata() or {}  # noqa: SIM118
+    if "lfsr" not in metadata:
+        return from_foreign(state), Provenance()
+    description = json.loads(metadata["lfsr"])
+    if description["format_version"] > FORMAT_VERSION:
+        raise ValueError(f"they have format version {description['format_version']}, which needs a newer lfsr")
+    if description["checksum"] != _checksum(state):
+        raise ValueError("the file is damaged, as its checksum does not match")
+    network = build(ARCHITECTURES[description["architecture"]][0](**description["config"]))
+    network.load_state_dict(state)
+    return network, Provenance(**description["provenance"])
+
+
+def _read_torch(path: Path) -> tuple[Network, Provenance]:
+    checkpoint = read_checkpoint(path)
+    state = checkpoint.get("state_dict", checkpoint)
+    if not isinstance(state, Mapping) or not all(isinstance(value, Tensor) for value in state.values()):
+        raise ValueError("the file holds no state dict")
+    return from_foreign(state), Provenance()
+
+
+def read_checkpoint(path: Path) -> dict[str, Any]:
+    """A dictionary that `torch.save` wrote, read without running any code in it."""
+    try:
+        if zipfile.is_zipfile(path):  # torch.load skips the archive's checksums
+            with zipfile.ZipFile(path) as archive:
+                if damaged := archive.testzip():
+                    raise zipfile.BadZipFile(damaged)
+        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+    except pickle.UnpicklingError as error:
+        raise ValueError("the file is damaged, or holds objects other than tensors, which are unsafe") from error
+    except Exception as error:  # damage surfaces as almost any exception
+        raise ValueError("the file is damaged or incomplete") from error
+    if not isinstance(checkpoint, dict):
+        raise ValueError("the file holds no state dict")
+    return checkpoint

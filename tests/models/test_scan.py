@@ -1,0 +1,62 @@
+import pytest
+import torch
+import torch.nn.functional as F
+from torch.testing import assert_close
+
+from models.scan import selective_scan
+
+
+def plain_recurrence(signal, selection, step_weight, step_bias, decay, orders):
+    rank, states = step_weight.shape[-1], decay.shape[-1]
+    results = [0] * signal.shape[1]
+    for k, order in enumerate(orders.tolist()):
+        state = 0
+        for token in order:
+            low_rank, write, read = selection[:, token, k].split([rank, states, states], dim=-1)
+            step = F.softplus(low_rank @ step_weight[k].T + step_bias[k])[..., None]
+            state = torch.exp(step * decay[k]) * state + step * write[:, None] * signal[:, token, :, None]
+            results[token] = results[token] + (state * read[:, None]).sum(-1)
+    return torch.stack(results, dim=1)
+
+
+def scan_inputs(sequences, length, channels, states, rank, spread=1.0):
+    floats = [
+        torch.randn(sequences, length, channels),
+        torch.randn(sequences, length, 4, rank + 2 * states),
+        torch.randn(4, channels, rank) * spread,
+        torch.randn(4, channels) * spread - 2,
+        -torch.randn(4, channels, states).exp(),
+    ]
+    return [x.requires_grad_() for x in floats], torch.stack([torch.randperm(length) for _ in range(4)])
+
+
+@pytest.mark.parametrize(
+    "sizes", [(1, 1, 1, 1, 1), (2, 32, 16, 16, 1), (3, 33, 20, 5, 2), (1, 150, 80, 16, 5), (2, 70, 32, 4, 2, 30.0)]
+)
+def test_outputs_and_gradients_match_the_plain_recurrence(sizes):
+    floats, orders = scan_inputs(*sizes)
+    fast, plain = selective_scan(*floats, orders), plain_recurrence(*(x.double() for x in floats), orders).float()
+    upstream = torch.randn_like(fast)
+    results = [(output, *torch.autograd.grad(output, floats, upstream)) for output in (fast, plain)]
+    for actual, expected in zip(*results, strict=True):
+        assert_close(actual, expected, rtol=1e-4, atol=1e-5 * expected.abs().max().item())
+
+
+@pytest.mark.parametrize("index", range(5))
+def test_a_nan_in_any_input_reaches_the_output(index):
+    floats, orders = scan_inputs(1, 4, 16, 2, 1)
+    floats[index].data.view(-1)[0] = torch.nan
+    assert selective_scan(*floats, orders).isnan().any()
+
+
+def test_training_keeps_a_small_share_of_the_states():
+    floats, orders = scan_inputs(1, 1024, 32, 16, 2)
+    saved = []
+    with torch.autograd.graph.saved_tensors_hooks(lambda x: saved.append(x.numel()) or x, lambda x: x):
+        selective_scan(*floats, orders)
+    assert sum(saved) < 4 * 1024 * 32 * 16 / 7
+
+
+def test_the_operator_is_registered_consistently():
+    floats, orders = scan_inputs(2, 40, 20, 4, 2)
+    assert set(torch.library.opcheck(torch.ops.lfsr.selective_scan.default, (*floats, orders)).values()) == {"SUCCESS"}
