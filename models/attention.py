@@ -1,19 +1,10 @@
 """Self-attention over a grid of tokens, and the transformer layer of LF-DET and LFTransMamba."""
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from models.kernels.attention import attend
 from models.layers import DropPath, GridConv, GridFeedForward
-
-
-def attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None) -> Tensor:
-    """Attention on (n, heads, tokens, c); `mask` (queries, keys) is true where a query sees a key."""
-    if query.is_cpu and query.requires_grad and query.dtype != torch.float32:
-        # The CPU's fused backward pass is several times slower in bf16 than in fp32.
-        with torch.autocast("cpu", enabled=False):
-            return attend(query.float(), key.float(), value.float(), mask).to(query.dtype)
-    return F.scaled_dot_product_attention(query, key, value, mask)
 
 
 class GridAttention(nn.Module):
@@ -33,12 +24,13 @@ class GridAttention(nn.Module):
         self.reduce = _Reduction(channels, reduction) if reduction > 1 else nn.Identity()
 
     def forward(self, grid: Tensor, mask: Tensor | None = None) -> Tensor:
-        query = self._split_heads(self.query(grid))
-        key, value = map(self._split_heads, self.key_value(self.reduce(grid)).chunk(2, dim=-1))
-        return self.out(attend(query, key, value, mask).transpose(1, 2).reshape(grid.shape))
+        query = _as_sequences(self.query(grid)).unflatten(-1, (self.heads, -1))
+        key_value = _as_sequences(self.key_value(self.reduce(grid))).unflatten(-1, (2, self.heads, -1))
+        return self.out(attend(query, key_value, mask).reshape(grid.shape))
 
-    def _split_heads(self, grid: Tensor) -> Tensor:
-        return grid.flatten(-3, -2).flatten(0, -3).unflatten(-1, (self.heads, -1)).transpose(1, 2)
+
+def _as_sequences(grid: Tensor) -> Tensor:
+    return grid.flatten(-3, -2).flatten(0, -3)
 
 
 class _Reduction(nn.Module):

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from models.attention import TransformerLayer
 from models.layers import DropPath, GridConv, GridFeedForward, Head, Stem, depthwise_conv
 from models.network import VIEWS, Network, NetworkConfig
-from models.scan import selective_scan
+from models.kernels.scan import selective_scan
 
 _activation = partial(nn.LeakyReLU, 0.1)
 

@@ -3,7 +3,7 @@ import torch
 import torch.nn.functional as F
 from torch.testing import assert_close
 
-from models.scan import selective_scan
+from models.kernels.scan import selective_scan
 
 
 def plain_recurrence(signal, selection, step_weight, step_bias, decay, orders):

@@ -10,10 +10,9 @@ import numpy as np
 from numba import njit, prange
 from numpy.typing import NDArray
 
-from models.scan.lanes import LOG2_E, WIDTH, accumulate, exp2, fill, load, sigmoid, softplus, store, total
+from models.kernels.lanes import LOG2_E, WIDTH, Floats, accumulate, exp2, zeros, load, sigmoid, softplus, store, total
 
 CHUNK = 32
-Floats = NDArray[np.float32]
 
 
 @njit(inline="always")
@@ -49,7 +48,7 @@ def forward(
                         store(chunk_states, (k, s, t // CHUNK, n, e), load(state, (n, e)))
                 step = softplus(_raw_step(selection, step_weight, step_bias, s, token, k, e))
                 drive, log2_step = step * load(signal, (s, token, e)), step * LOG2_E
-                result = fill(0.0)
+                result = zeros(WIDTH)
                 for n in range(states):
                     retained = exp2(log2_step * load(decay, (k, n, e)))
                     updated = retained * load(state, (n, e)) + drive * selection[s, token, k, write + n]
@@ -106,7 +105,7 @@ def backward(
                 for t in range(count - 1, -1, -1):
                     token = orders[k, start + t]
                     step, value = load(steps, (t, 0, 0)), load(signal, (s, token, e))
-                    d_result, d_drive, d_step = load(d_output, (s, token, e)), fill(0.0), fill(0.0)
+                    d_result, d_drive, d_step = load(d_output, (s, token, e)), zeros(WIDTH), zeros(WIDTH)
                     for n in range(states):
                         d_updated = load(d_state, (n, e)) + d_result * selection[s, token, k, read + n]
                         accumulate(d_selected, (t, read + n, 0), d_result * load(history, (t + 1, n, 0)))
@@ -127,4 +126,4 @@ def backward(
             for t in range(count):
                 for column in range(read + states):
                     d_selection[s, orders[k, start + t], k, column] = total(load(d_selected, (t, column, 0)))
-                    store(d_selected, (t, column, 0), fill(0.0))
+                    store(d_selected, (t, column, 0), zeros(WIDTH))

@@ -8,8 +8,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from models.scan import cpu
-from models.scan.lanes import WIDTH
+from models.kernels import scan_cpu
+from models.kernels.lanes import WIDTH
+from models.kernels.launch import launch, save_inputs_and_workings
 
 OPERATOR = "lfsr::selective_scan"
 
@@ -38,25 +39,25 @@ def _padded(channels_last: Tensor) -> Tensor:
     return F.pad(channels_last, (0, spare)) if spare else channels_last
 
 
-def _kernel_inputs(inputs: Sequence[Tensor]) -> list[Any]:
+def _kernel_inputs(inputs: Sequence[Tensor]) -> list[Tensor]:
     signal, selection, step_weight, step_bias, decay, orders = inputs
     floats = _padded(signal), selection, _padded(step_weight.mT), _padded(step_bias), _padded(decay.mT)
-    return [*(x.float().contiguous().numpy(force=True) for x in floats), orders.contiguous().numpy(force=True)]
+    return [*(x.float() for x in floats), orders]
 
 
 def _chunk_states_shape(signal: Tensor, decay: Tensor) -> tuple[int, ...]:
     (sequences, length, channels), (directions, _, states) = signal.shape, decay.shape
-    return directions, sequences, -(-length // cpu.CHUNK), states, channels + -channels % WIDTH
+    return directions, sequences, -(-length // scan_cpu.CHUNK), states, channels + -channels % WIDTH
 
 
 @torch.library.custom_op(OPERATOR, mutates_args=())
 def _scan(
     signal: Tensor, selection: Tensor, step_weight: Tensor, step_bias: Tensor, decay: Tensor, orders: Tensor
 ) -> tuple[Tensor, Tensor]:
-    arrays = _kernel_inputs([signal, selection, step_weight, step_bias, decay, orders])
-    output = torch.empty(len(orders), *arrays[0].shape)
+    prepared = _kernel_inputs([signal, selection, step_weight, step_bias, decay, orders])
+    output = torch.empty(len(orders), *prepared[0].shape)
     chunk_states = torch.empty(_chunk_states_shape(signal, decay))
-    cpu.forward(*arrays, output.numpy(), chunk_states.numpy())
+    launch(scan_cpu.forward, *prepared, output, chunk_states)
     return output[..., : signal.shape[-1]].sum(0).to(signal.device), chunk_states.to(signal.device)
 
 
@@ -69,12 +70,11 @@ def _(
 
 @torch.library.custom_op(f"{OPERATOR}_backward", mutates_args=())
 def _scan_backward(inputs: list[Tensor], chunk_states: Tensor, d_output: Tensor) -> list[Tensor]:
-    arrays = _kernel_inputs(inputs)
+    prepared = _kernel_inputs(inputs)
     sequences, _, channels = inputs[0].shape
-    d_signal, d_selection = torch.empty(len(chunk_states), *arrays[0].shape), torch.empty(arrays[1].shape)
-    d_parameters = [torch.zeros(sequences, *parameter.shape) for parameter in arrays[2:5]]
-    others = chunk_states, _padded(d_output).contiguous(), d_signal, d_selection, *d_parameters
-    cpu.backward(*arrays, *(x.numpy(force=True) for x in others))
+    d_signal, d_selection = torch.empty(len(chunk_states), *prepared[0].shape), torch.empty(prepared[1].shape)
+    d_parameters = [torch.zeros(sequences, *parameter.shape) for parameter in prepared[2:5]]
+    launch(scan_cpu.backward, *prepared, chunk_states, _padded(d_output), d_signal, d_selection, *d_parameters)
     d_signal, d_weight, d_bias, d_decay = (x[..., :channels].sum(0) for x in (d_signal, *d_parameters))
     gradients = d_signal, d_selection, d_weight.mT, d_bias, d_decay.mT
     return [gradient.to(x).contiguous() for gradient, x in zip(gradients, inputs[:-1], strict=True)]
@@ -85,15 +85,9 @@ def _(inputs: list[Tensor], chunk_states: Tensor, d_output: Tensor) -> list[Tens
     return [x.new_empty(x.shape) for x in inputs[:-1]]
 
 
-def _save(ctx: Any, inputs: tuple[Tensor, ...], output: tuple[Tensor, Tensor]) -> None:
-    ctx.mark_non_differentiable(output[1])
-    ctx.set_materialize_grads(False)
-    ctx.save_for_backward(*inputs, output[1])
-
-
 def _differentiate(ctx: Any, d_output: Tensor, _: None) -> tuple[Tensor | None, ...]:
     *inputs, chunk_states = ctx.saved_tensors
     return *_scan_backward(inputs, chunk_states, d_output), None
 
 
-_scan.register_autograd(_differentiate, setup_context=_save)
+_scan.register_autograd(_differentiate, setup_context=save_inputs_and_workings)

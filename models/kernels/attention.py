@@ -1,0 +1,66 @@
+"""Multi-head attention: our kernel on the CPU, where PyTorch's is slow for narrow heads, and PyTorch's elsewhere."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from models.kernels import attention_cpu
+from models.kernels.launch import launch, save_inputs_and_workings
+
+
+def attend(query: Tensor, key_value: Tensor, mask: Tensor | None = None) -> Tensor:
+    """Mix the values of `key_value` (n, keys, 2, heads, c) for each of `query` (n, queries, heads, c).
+
+    `mask` (queries, keys) is true where a query sees a key. FLOP counters trace, and get the operator that they know.
+    """
+    if query.is_cpu and query.dtype != torch.float64 and not torch.jit.is_tracing():
+        return _attend(query, key_value, mask)[0]
+    key, value = key_value.permute(2, 0, 3, 1, 4).unbind()
+    return F.scaled_dot_product_attention(query.transpose(1, 2), key, value, mask).transpose(1, 2)
+
+
+def _kernel_inputs(query: Tensor, key_value: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
+    spare = -query.shape[1] % attention_cpu.QUERIES
+    bias = torch.empty(0, 0) if mask is None else F.pad(torch.where(mask.T, 0.0, -1e30), (0, spare))
+    return query.float(), key_value.float(), bias
+
+
+def _new_softmax(query: Tensor) -> Tensor:
+    n, length, heads, _ = query.shape
+    return query.new_empty((n, heads, 2, length + -length % attention_cpu.QUERIES), dtype=torch.float32)
+
+
+@torch.library.custom_op("lfsr::attend", mutates_args=(), device_types="cpu")
+def _attend(query: Tensor, key_value: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
+    output, softmax = torch.empty(query.shape), _new_softmax(query)
+    launch(attention_cpu.forward, *_kernel_inputs(query, key_value, mask), output, softmax)
+    return output.to(query.dtype), softmax
+
+
+@_attend.register_fake
+def _(query: Tensor, key_value: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
+    return query.new_empty(query.shape), _new_softmax(query)
+
+
+@torch.library.custom_op("lfsr::attend_backward", mutates_args=(), device_types="cpu")
+def _attend_backward(
+    query: Tensor, key_value: Tensor, mask: Tensor | None, softmax: Tensor, d_output: Tensor
+) -> tuple[Tensor, Tensor]:
+    d_query, d_key_value = torch.empty(query.shape), torch.empty(key_value.shape)
+    inputs = _kernel_inputs(query, key_value, mask)
+    launch(attention_cpu.backward, *inputs, softmax, d_output.float(), d_query, d_key_value)
+    return d_query.to(query.dtype), d_key_value.to(key_value.dtype)
+
+
+@_attend_backward.register_fake
+def _(query: Tensor, key_value: Tensor, mask: Tensor | None, softmax: Tensor, d_output: Tensor) -> tuple[Tensor, Tensor]:
+    return query.new_empty(query.shape), key_value.new_empty(key_value.shape)
+
+
+def _differentiate(ctx: Any, d_output: Tensor, _: None) -> tuple[Tensor | None, ...]:
+    return *_attend_backward(*ctx.saved_tensors, d_output), None
+
+
+_attend.register_autograd(_differentiate, setup_context=save_inputs_and_workings)

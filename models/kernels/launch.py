@@ -1,0 +1,21 @@
+"""What joins a Numba kernel to PyTorch."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import torch
+from torch import Tensor
+
+
+def launch(kernel: Callable[..., None], *tensors: Tensor) -> None:
+    """Run on as many threads as PyTorch uses. Outputs must be contiguous CPU tensors; inputs may be anywhere."""
+    numba.set_num_threads(min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
+    kernel(*(tensor.contiguous().numpy(force=True) for tensor in tensors))
+
+
+def save_inputs_and_workings(ctx: Any, inputs: tuple[Tensor, ...], output: tuple[Tensor, Tensor]) -> None:
+    """The autograd context of an operator whose second output serves only its backward pass."""
+    ctx.mark_non_differentiable(output[1])
+    ctx.set_materialize_grads(False)
+    ctx.save_for_backward(*inputs, output[1])
