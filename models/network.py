@@ -1,9 +1,13 @@
 """What every network shares: luma in, luma out, as a learned residual over bicubic."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import torch.nn.functional as F
 from torch import Tensor, nn
+
+if TYPE_CHECKING:
+    from models.layers import Head
 
 SCALE = 4
 VIEWS = 5  # per side of the view grid
@@ -22,6 +26,7 @@ class Network(nn.Module):
     """Maps luma (b, u, v, h, w) in [0, 1] to (b, u, v, 4h, 4w)."""
 
     blocks: nn.ModuleList  # the units of activation checkpointing
+    head: "Head"
 
     def __init__(self, config: NetworkConfig) -> None:
         super().__init__()

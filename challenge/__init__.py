@@ -1,0 +1,1 @@
+"""The pipeline for the NTIRE light field super-resolution challenge."""

@@ -1,0 +1,1 @@
+"""Light fields: finding, reading, resizing, storing, sampling and rendering them."""

@@ -1,0 +1,54 @@
+"""Training patches, cut at random from the store. A patch depends on nothing but the seed and its index."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from challenge.data import store
+from challenge.data.bicubic import shrink
+from challenge.data.datasets import Scene
+from challenge.data.geometry import ORIENTATIONS, Selection, orient, select_views
+from models import SCALE
+
+_EPOCH_CROP = 128  # the published recipes count their epochs in crops of this size
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sampling:
+    patch: int = 32  # low-resolution pixels a side
+    selections: tuple[Selection, ...] = ("central",)  # a 5x5 scene has only the central one
+    epoch_stride: int = 64  # high-resolution pixels between the crops that an epoch counts
+
+
+class PatchSampler:
+    def __init__(self, scenes: Sequence[Scene], sampling: Sampling, seed: int) -> None:
+        self.size, self.seed = SCALE * sampling.patch, seed
+        self.sources: list[tuple[np.ndarray, list[int]]] = []
+        crops = []
+        for scene, luma in zip(scenes, store.for_each(store.training_luma, scenes), strict=True):
+            side, _, h, w = luma.shape
+            if min(h, w) < self.size:
+                raise ValueError(
+                    f"{scene.path}: views of {w}x{h} pixels are smaller than this recipe's patches of "
+                    f"{self.size}x{self.size}. Remove the scene, or use another preset."
+                )
+            for views in filter(None, (select_views(selection, side) for selection in sampling.selections)):
+                self.sources.append((luma, views))
+                crops.append(np.prod([max(n - _EPOCH_CROP, 0) // sampling.epoch_stride + 1 for n in (h, w)]))
+        self.epoch = int(sum(crops))  # patches
+        self.ends = np.cumsum(crops)
+
+    def target(self, index: int) -> Tensor:
+        random = np.random.default_rng([self.seed, index])
+        luma, views = self.sources[np.searchsorted(self.ends, random.integers(self.epoch), side="right")]
+        y, x = (random.integers(side - self.size + 1) for side in luma.shape[2:])
+        crop = luma[:, :, y : y + self.size, x : x + self.size][np.ix_(views, views)]
+        return orient(torch.from_numpy(crop.astype(np.float32) / store.WHITE), int(random.integers(ORIENTATIONS)))
+
+    def batch(self, indices: range, device: torch.device) -> tuple[Tensor, Tensor]:
+        """Inputs (b, u, v, p, p) and targets (b, u, v, 4p, 4p), shrunk after cropping as in BasicLFSR."""
+        targets = torch.stack([self.target(index) for index in indices]).to(device)
+        return shrink(targets), targets

@@ -1,0 +1,1 @@
+"""Upscaling whole scenes, tile by tile."""

@@ -1,0 +1,88 @@
+"""Where tiles lie in a scene, and the weight of each of their pixels in the blend."""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass
+from itertools import product
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from models import SCALE
+
+Scheme = Literal["even", "basiclfsr", "epsw"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tiling:
+    scheme: Scheme = "even"
+    size: int = 32  # low-resolution pixels a side; for "even", the most
+    overlap: int = 4  # pixels that neighbouring tiles share; for "even", the least
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.overlap < self.size:
+            raise ValueError(f"Tiles of {self.size} pixels cannot overlap by {self.overlap}.")
+
+
+TILINGS: dict[Scheme, Tiling] = {
+    "even": Tiling(),
+    "basiclfsr": Tiling(scheme="basiclfsr", overlap=16),
+    "epsw": Tiling(scheme="epsw", overlap=24),
+}
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Tiles of one size, over the scene mirrored by `padding` before and after each axis."""
+
+    size: tuple[int, int]
+    weights: dict[tuple[int, int], Tensor]  # by each tile's origin: (4 size[0], 4 size[1])
+    padding: tuple[int, int] = (0, 0)
+
+
+def plan_tiles(tiling: Tiling, height: int, width: int) -> Plan:
+    return {"even": _even, "basiclfsr": _basiclfsr, "epsw": _epsw}[tiling.scheme](tiling, height, width)
+
+
+def _gaussian(size: tuple[int, int]) -> Tensor:
+    """EPSW's window, whose peak is half a pixel off centre."""
+    sides = (SCALE * side for side in size)
+    rows, columns = (torch.exp(-(((torch.arange(n) - n / 2) / max(n // 5, 1)) ** 2) / 2) for n in sides)
+    return torch.outer(rows, columns)
+
+
+def _spread(length: int, tiling: Tiling) -> tuple[int, list[int]]:
+    """As few tiles as cover an axis, each no larger than it needs to be."""
+    count = max(math.ceil((length - tiling.overlap) / (tiling.size - tiling.overlap)), 1)
+    size = math.ceil((length + (count - 1) * tiling.overlap) / count)
+    return size, [index * (length - size) // max(count - 1, 1) for index in range(count)]
+
+
+def _even(tiling: Tiling, height: int, width: int) -> Plan:
+    (h, rows), (w, columns) = _spread(height, tiling), _spread(width, tiling)
+    return Plan((h, w), dict.fromkeys(product(rows, columns), _gaussian((h, w))))
+
+
+def _basiclfsr(tiling: Tiling, height: int, width: int) -> Plan:
+    """Each tile of the mirrored scene supplies its centre alone."""
+    stride, border = tiling.size - tiling.overlap, tiling.overlap // 2
+    kept = torch.zeros(SCALE * tiling.size)
+    kept[SCALE * border : SCALE * (border + stride)] = 1
+    origins = product(range(0, height, stride), range(0, width, stride))
+    padding = border, tiling.size - border - 1
+    return Plan((tiling.size, tiling.size), dict.fromkeys(origins, torch.outer(kept, kept)), padding)
+
+
+def _epsw(tiling: Tiling, height: int, width: int) -> Plan:
+    """Tiles that fit blend by the Gaussian. Those pushed back from the edge share equally what the others miss."""
+    stride = tiling.size - tiling.overlap
+    h, w = min(tiling.size, height), min(tiling.size, width)
+    missed = torch.ones(SCALE * height, SCALE * width)
+    missed[: SCALE * (height - (height - h) % stride), : SCALE * (width - (width - w) % stride)] = 0
+    window = _gaussian((h, w))
+    weights: dict[tuple[int, int], Tensor] = defaultdict(lambda: torch.zeros_like(window))
+    for wanted in product(range(0, height, stride), range(0, width, stride)):
+        y, x = origin = min(wanted[0], height - h), min(wanted[1], width - w)
+        weights[origin] += window if origin == wanted else missed[SCALE * y :, SCALE * x :][: SCALE * h, : SCALE * w]
+    return Plan((h, w), dict(weights))

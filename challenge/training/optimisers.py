@@ -1,0 +1,61 @@
+"""Adam, and Muon for the hidden weights."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from challenge.runtime import Runtime
+from challenge.training.recipe import Recipe
+
+_NEWTON_SCHULZ = 3.4445, -4.7750, 2.0315
+_SMALLEST_SIDE = 10  # leaves to Adam the first and last layers, depthwise filters and small gates
+
+
+def orthogonalise(matrices: Tensor) -> Tensor:
+    """Push the singular values of each of (n, rows, columns) towards one."""
+    if matrices.shape[1] > matrices.shape[2]:
+        return orthogonalise(matrices.mT).mT
+    a, b, c = _NEWTON_SCHULZ
+    x = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-12)
+    for _ in range(5):
+        gram = x @ x.mT
+        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
+    return x
+
+
+class Muon(torch.optim.Optimizer):
+    """Muon with updates of Adam's size. Unlike PyTorch's it takes convolutions, and it batches equal shapes."""
+
+    def __init__(self, weights: Iterable[Tensor], lr: float, momentum: float, dtype: torch.dtype) -> None:
+        by_shape = defaultdict(list)
+        for weight in weights:
+            by_shape[weight.shape].append(weight)
+        super().__init__([{"params": group} for group in by_shape.values()], {"lr": lr, "momentum": momentum})
+        self.dtype = dtype
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> Any:
+        for group in self.param_groups:
+            weights, momentum = group["params"], group["momentum"]
+            gradients = torch.stack([weight.grad for weight in weights]).flatten(2)
+            average = self.state[weights[0]].setdefault("average", torch.zeros_like(gradients))
+            average.lerp_(gradients, 1 - momentum)
+            updates = orthogonalise(gradients.lerp_(average, momentum).to(self.dtype))
+            size = 0.2 * max(updates.shape[1:]) ** 0.5
+            updates = updates.float().reshape(-1, *weights[0].shape)
+            torch._foreach_add_(weights, updates.unbind(), alpha=-group["lr"] * size)
+
+
+def make_optimisers(network: nn.Module, recipe: Recipe, runtime: Runtime) -> list[torch.optim.Optimizer]:
+    optimisers: list[torch.optim.Optimizer] = []
+    hidden: dict[Tensor, None] = {}
+    if recipe.optimiser == "muon":
+        weights = (module.weight for module in network.modules() if isinstance(module, nn.Linear | nn.Conv2d))
+        hidden = dict.fromkeys(weight for weight in weights if min(weight.flatten(1).shape) >= _SMALLEST_SIDE)
+        dtype = torch.bfloat16 if runtime.bf16 else torch.float32
+        optimisers.append(Muon(hidden, recipe.learning_rate, recipe.betas[0], dtype))
+    others = [parameter for parameter in network.parameters() if parameter not in hidden]
+    return [*optimisers, torch.optim.Adam(others, recipe.learning_rate, recipe.betas, fused=True)]
