@@ -1,12 +1,11 @@
 """The one place that chooses the device and the precision."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 import torch
 from torch import Tensor, nn
 
-Precision = Literal["auto", "bf16", "fp32"]
+from challenge.options import Precision
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from models.attention import TransformerLayer
+from models.kernels.scan import selective_scan
 from models.layers import DropPath, GridConv, GridFeedForward, Head, Stem, depthwise_conv
 from models.network import VIEWS, Network, NetworkConfig
-from models.kernels.scan import selective_scan
 
 _activation = partial(nn.LeakyReLU, 0.1)
 

@@ -1,9 +1,10 @@
 """The networks by name. A new one needs a line in each table."""
 
+import math
 from collections.abc import Callable
 from dataclasses import fields, replace
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, Literal, get_args, get_origin
 
 from models.gtf import GTF, GTF_TINY, GTFConfig
 from models.lf_det import LF_DET_0312, LFDET, LFDETConfig
@@ -27,6 +28,9 @@ PUBLISHED: dict[str, NetworkConfig] = {
     "lftransmamba_k24": LFTRANSMAMBA_K24,
 }
 
+_MAY_BE_ZERO = {"reach", "first_level", "transformer_layers"}
+_SHARES = {"drop_path", "mask_ratio"}
+
 
 def architecture_of(config: NetworkConfig) -> str:
     return next(name for name, (kind, _) in ARCHITECTURES.items() if type(config) is kind)
@@ -37,11 +41,25 @@ def configure(model: str | NetworkConfig, **changes: Any) -> NetworkConfig:
     if isinstance(model, str) and model not in PUBLISHED:
         raise ValueError(f"There is no model {model!r}. Choose from {', '.join(PUBLISHED)}.")
     config = PUBLISHED[model] if isinstance(model, str) else model
-    known = [field.name for field in fields(config)]
-    for name in changes.keys() - known:
-        nearest = get_close_matches(name, known) or known
-        raise ValueError(f"{architecture_of(config)} has no setting {name!r}. Did you mean {', '.join(nearest)}?")
+    kinds = {field.name: field.type for field in fields(config)}
+    for name, value in changes.items():
+        if name not in kinds:
+            nearest = get_close_matches(name, kinds) or kinds
+            raise ValueError(f"{architecture_of(config)} has no setting {name!r}. Did you mean {', '.join(nearest)}?")
+        _check_setting(name, value, kinds[name])
     return replace(config, **changes)
+
+
+def _check_setting(name: str, value: Any, kind: Any) -> None:
+    if get_origin(kind) is Literal:
+        if value not in get_args(kind):
+            raise ValueError(f"{name} must be one of {', '.join(get_args(kind))}, not {value!r}.")
+    elif not isinstance(value, int | float if kind is float else kind):
+        raise ValueError(f"{name} must be {getattr(kind, '__name__', kind)}, not {value!r}.")
+    elif type(value) in (int, float):
+        least = 0 if kind is float or name in _MAY_BE_ZERO else 1
+        if not least <= value < (1 if name in _SHARES else math.inf):
+            raise ValueError(f"{name} must be at least {least}{' and below 1' * (name in _SHARES)}, not {value}.")
 
 
 def build(model: str | NetworkConfig, **changes: Any) -> Network:

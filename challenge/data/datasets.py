@@ -28,7 +28,7 @@ class Scene:
 
     @property
     def group(self) -> str:
-        """"Real" or "Synth": the two halves of the challenge's score, and the top folders of its zip."""
+        """Real or Synth: the two halves of the challenge's score, and the top folders of its zip."""
         return "Synth" if re.search(r"synth|^hci|^mit$|^rendered", self.set, re.IGNORECASE) else "Real"
 
 
@@ -42,8 +42,9 @@ class TrainingData:
     official: bool
 
 
-def mat_files(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.glob("*.[mM][aA][tT]") if not path.name.startswith("."))
+def mat_files(folder: Path, *, nested: bool = False) -> list[Path]:
+    paths = (folder.rglob if nested else folder.glob)("*.[mM][aA][tT]")
+    return sorted(path for path in paths if not path.name.startswith("."))
 
 
 def find_scenes(root: Path, split: str) -> list[Scene]:

@@ -20,7 +20,9 @@ def read_views(path: Path, side: int = VIEWS) -> np.ndarray:
     """The central views as RGB (u, v, h, w, 3), in the file's own type: `side` a side if it has them, else 5."""
     lf = _read_variable(path)
     if lf.ndim != 5 or lf.shape[4] < 3 or max(lf.shape[:2]) > _MOST_VIEWS or not lf.size:
-        raise ValueError(f"{path}: LF has the shape {lf.shape}; expected (view rows, view columns, height, width, RGB).")
+        raise ValueError(
+            f"{path}: LF has the shape {lf.shape}; expected (view rows, view columns, height, width, RGB)."
+        )
     u, v = lf.shape[:2]
     if min(u, v) < VIEWS:
         raise ValueError(f"{path}: found {u}x{v} views, but the networks need {VIEWS}x{VIEWS}. Export the full grid.")
@@ -65,7 +67,9 @@ def _check_values(views: np.ndarray, path: Path) -> None:
         if not np.isfinite(extreme):
             raise ValueError(f"{path}: LF holds NaN or infinite values.")
         if extreme > _FLOAT_LIMIT:
-            raise ValueError(f"{path}: LF holds floats up to {extreme:g}. Scale them to 0..1, or save them as integers.")
+            raise ValueError(
+                f"{path}: LF holds floats up to {extreme:g}. Scale them to 0..1, or save them as integers."
+            )
     elif views.dtype.name not in ("uint8", "uint16"):
         raise ValueError(f"{path}: LF has the type {views.dtype}; expected floats in 0..1, uint8 or uint16.")
 

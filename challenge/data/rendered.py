@@ -57,7 +57,9 @@ def _random_waves(random: np.random.Generator) -> Tensor:
     frequency = np.exp(random.uniform(math.log(0.3 if stripes else 0.03), math.log(1.6), count))
     direction, phase = random.uniform(0, 2 * math.pi, (2, count))
     amplitude = random.uniform(0, 0.2) / math.sqrt(count) * (frequency / 0.3) ** -0.3
-    return torch.tensor(np.stack([frequency * np.sin(direction), frequency * np.cos(direction), phase, amplitude])).float()
+    return torch.tensor(
+        np.stack([frequency * np.sin(direction), frequency * np.cos(direction), phase, amplitude])
+    ).float()
 
 
 def random_layers(random: np.random.Generator, height: int, width: int) -> list[Layer]:

@@ -82,3 +82,17 @@ def for_each(function: Callable[[Scene], T], scenes: Sequence[Scene]) -> list[T]
     workers = Parallel(min(cpu_count(), _DECODERS), prefer="threads", return_as="generator")
     results = workers(delayed(function)(scene) for scene in scenes)
     return list(progress(results, total=len(scenes), desc="Reading scenes", unit="scene", delay=2))
+
+
+def digests(scenes: Sequence[Scene]) -> dict[str, str]:
+    return {scene.label: digest(scene) for scene in scenes}
+
+
+def prepare(training: Sequence[Scene], validation: Sequence[Scene]) -> None:
+    """Decode every scene, so that a damaged one, or one that would leak into training, stops a run at its start."""
+    for_each(training_luma, training)
+    for_each(lambda scene: validation_pair(scene).low.shape, validation)
+    trained = {digest(scene): scene for scene in training}
+    for scene in validation:
+        if twin := trained.get(digest(scene)):
+            raise ValueError(f"{twin.path} is the validation scene {scene.path}, and must not be trained on.")

@@ -4,14 +4,12 @@ import math
 from collections import defaultdict
 from dataclasses import dataclass
 from itertools import product
-from typing import Literal
 
 import torch
 from torch import Tensor
 
+from challenge.options import Scheme
 from models import SCALE
-
-Scheme = Literal["even", "basiclfsr", "epsw"]
 
 
 @dataclass(frozen=True, kw_only=True)

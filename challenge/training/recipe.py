@@ -7,6 +7,8 @@ from typing import Literal
 from challenge.data.patches import Sampling
 from models import NetworkConfig
 
+_DECAYING_SHARE = 0.7  # of the budget, under the linear schedule
+
 
 @dataclass(frozen=True, kw_only=True)
 class Memory:
@@ -43,6 +45,10 @@ class Recipe:
     validation_crop: int | None = None  # low-resolution pixels a side; None scores whole scenes
     memory: Memory = field(default_factory=Memory)
 
+    def __post_init__(self) -> None:
+        if not 0.001 <= self.hard_fraction <= 1:
+            raise ValueError(f"The hard fraction must be between 0.001 and 1, not {self.hard_fraction}.")
+
     def total_steps(self, epoch: int) -> int | None:
         """The step budget, given the patches in an epoch; None where only time limits the run."""
         return self.steps if self.steps or self.minutes else math.ceil(self.epochs * epoch / self.batch)
@@ -57,6 +63,3 @@ class Recipe:
         else:
             decay = min((1 - progress) / _DECAYING_SHARE, 1)
         return self.learning_rate * decay * min((step + 1) / (self.warmup_steps + 1), 1)
-
-
-_DECAYING_SHARE = 0.7

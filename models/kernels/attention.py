@@ -55,7 +55,9 @@ def _attend_backward(
 
 
 @_attend_backward.register_fake
-def _(query: Tensor, key_value: Tensor, mask: Tensor | None, softmax: Tensor, d_output: Tensor) -> tuple[Tensor, Tensor]:
+def _(
+    query: Tensor, key_value: Tensor, mask: Tensor | None, softmax: Tensor, d_output: Tensor
+) -> tuple[Tensor, Tensor]:
     return query.new_empty(query.shape), key_value.new_empty(key_value.shape)
 
 

@@ -126,7 +126,12 @@ def backward(
     sources, scale = key_value.shape[1], 1 / np.sqrt(c)
     rows, wide = _round_up(sources, ROWS), _round_up(c, WIDTH)
     for n in prange(sequences):
-        keys, values, d_keys, d_values = scratch(rows, wide), scratch(rows, wide), scratch(rows, wide), scratch(rows, wide)
+        keys, values, d_keys, d_values = (
+            scratch(rows, wide),
+            scratch(rows, wide),
+            scratch(rows, wide),
+            scratch(rows, wide),
+        )
         queries, d_mixed, d_queries = scratch(c, QUERIES), scratch(c, QUERIES), scratch(wide, QUERIES)
         query_rows, d_mixed_rows = scratch(QUERIES, wide), scratch(QUERIES, wide)
         shares, d_scores = scratch(rows, QUERIES), scratch(rows, QUERIES)

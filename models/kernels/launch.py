@@ -10,7 +10,10 @@ from torch import Tensor
 
 def launch(kernel: Callable[..., None], *tensors: Tensor) -> None:
     """Run on as many threads as PyTorch uses. Outputs must be contiguous CPU tensors; inputs may be anywhere."""
-    numba.set_num_threads(min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
+    threads = torch.get_num_threads()
+    numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
+    if torch.get_num_threads() != threads:  # the two share OpenMP, whose count Numba resets when it starts
+        torch.set_num_threads(threads)
     kernel(*(tensor.contiguous().numpy(force=True) for tensor in tensors))
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from numba import njit, prange
 from numpy.typing import NDArray
 
-from models.kernels.lanes import LOG2_E, WIDTH, Floats, accumulate, exp2, zeros, load, sigmoid, softplus, store, total
+from models.kernels.lanes import LOG2_E, WIDTH, Floats, accumulate, exp2, load, sigmoid, softplus, store, total, zeros
 
 CHUNK = 32
 

@@ -19,7 +19,10 @@ def plain_attention(query, key_value, mask):
     [(1, 2, 1, 1, 1), (25, 25, 4, 12, 1), (64, 130, 2, 16, 1), (70, 301, 3, 21, 1), (33, 260, 1, 7, 30)],
 )
 def test_outputs_and_gradients_match_plain_attention(queries, keys, heads, c, spread, masked):
-    inputs = (spread * torch.randn(3, queries, heads, c)).requires_grad_(), torch.randn(3, keys, 2, heads, c).requires_grad_()
+    inputs = (
+        (spread * torch.randn(3, queries, heads, c)).requires_grad_(),
+        torch.randn(3, keys, 2, heads, c).requires_grad_(),
+    )
     band = (torch.arange(queries)[:, None] * keys // queries - torch.arange(keys)).abs() <= 5
     mask = band if masked else None
     fast, plain = attend(*inputs, mask), plain_attention(*(x.double() for x in inputs), mask).float()

@@ -24,7 +24,9 @@ def synthetic_state(name):
     return state
 
 
-@pytest.mark.parametrize(("name", "size", "stride"), [("lf_det", 32, 7), ("lf_det_0312", 32, 7), (K6, 8, 3), (K18, 6, 3)])
+@pytest.mark.parametrize(
+    ("name", "size", "stride"), [("lf_det", 32, 7), ("lf_det_0312", 32, 7), (K6, 8, 3), (K18, 6, 3)]
+)
 def test_an_authors_checkpoint_reproduces_the_reference_output(name, size, stride, tmp_path):
     torch.save({"epoch": 1, "state_dict": synthetic_state(name)}, tmp_path / "model.pth")
     mosaic = torch.from_numpy(np.random.RandomState(12345).rand(1, 5 * size, 5 * size)).float()
@@ -35,7 +37,8 @@ def test_an_authors_checkpoint_reproduces_the_reference_output(name, size, strid
 
 
 @pytest.mark.parametrize(
-    ("name", "model"), [("lf_det", "lf_det"), ("lf_det_0312", "lf_det_0312"), (K6, "lftransmamba_k6"), (K18, "lftransmamba")]
+    ("name", "model"),
+    [("lf_det", "lf_det"), ("lf_det_0312", "lf_det_0312"), (K6, "lftransmamba_k6"), (K18, "lftransmamba")],
 )
 def test_the_keys_reveal_the_published_configuration(name, model):
     assert detect_config(synthetic_state(name)) == models.PUBLISHED[model]

@@ -1,0 +1,45 @@
+ENVIRONMENT := $(or $(VIRTUAL_ENV),$(CONDA_PREFIX),.venv)
+PYTHON := "$(ENVIRONMENT)/bin/python"
+
+# Paths reach the shell as variables, so any character in them is safe.
+path = $(if $($1),$2 "$$$1")
+words = $(if $($1),$2 $($1))
+RUN_OPTIONS = $(call path,DATA,--data) $(call path,RUN,--run) $(call words,PRESET,--preset) \
+	$(call words,MODEL,--model) $(call words,MINUTES,--minutes) $(call words,STEPS,--steps) $(OPTIONS)
+
+# Installs when pyproject.toml has changed. The torch pin applies only where there is no torch to replace.
+define install
+	@test -x $(PYTHON) || python3 -m venv "$(ENVIRONMENT)"
+	@cmp -s pyproject.toml "$(ENVIRONMENT)/.lfsr-$@" || { \
+		pin=$$($(PYTHON) -c "import importlib.util as u; print('' if u.find_spec('torch') else '-c constraints.txt')"); \
+		$(PYTHON) -m pip install $$pin --editable $1 >&2 && cp pyproject.toml "$(ENVIRONMENT)/.lfsr-$@"; }
+endef
+
+.PHONY: help setup setup-dev track1 track2 track3 track2-check-budget test test-slow
+
+help:
+	@echo "make track1 | track2 | track3  [DATA= RUN= PRESET= MODEL= MINUTES= STEPS= OPTIONS=]"
+	@echo "make track2-check-budget       [MODEL= OPTIONS=]"
+	@echo "make setup | test | test-slow"
+
+setup:
+	$(call install,.)
+
+setup-dev:
+	$(call install,".[dev]")
+
+track1 track2 track3: track%: setup
+	@$(PYTHON) -m challenge run --track $* $(RUN_OPTIONS)
+
+track2-check-budget: setup
+	@$(PYTHON) -m challenge budget $(call words,MODEL,--model) $(OPTIONS)
+
+test: setup-dev
+	$(PYTHON) -m ruff check .
+	$(PYTHON) -m ruff format --check .
+	$(PYTHON) -m mypy
+	"$(ENVIRONMENT)/bin/lint-imports"
+	$(PYTHON) -m pytest -q -m "not slow"
+
+test-slow: setup-dev
+	$(PYTHON) -m pytest -q -m slow

@@ -1,0 +1,3 @@
+from challenge.cli import main
+
+raise SystemExit(main())

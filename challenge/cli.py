@@ -1,0 +1,43 @@
+"""The command line: the only place that parses arguments or sets an exit status."""
+
+import json
+import sys
+from collections.abc import Sequence
+from importlib.util import find_spec
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    if not (find_spec("tyro") and find_spec("torch")):
+        return _fail(f"{sys.executable} lacks lfsr's libraries. Run `make setup`, then `source .venv/bin/activate`.")
+    try:
+        return _run(arguments)
+    except (ValueError, OSError) as error:
+        return _fail(str(error))
+    except KeyboardInterrupt:
+        return _fail("interrupted. The same command resumes.", status=130)
+
+
+def _run(arguments: Sequence[str] | None) -> int:
+    import tyro
+
+    from challenge import options
+
+    verbs = options.Run, options.Pack, options.Train, options.Evaluate, options.Upscale, options.Budget, options.Check
+    chosen = tyro.extras.subcommand_cli_from_dict(
+        {verb.__name__.lower(): verb for verb in verbs},
+        prog="lfsr",
+        description="Train, check and pack entries for the NTIRE light field super-resolution challenge.",
+        args=arguments,
+        config=(tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone),
+    )
+
+    from challenge import commands  # only now, because importing torch takes seconds
+
+    report = getattr(commands, type(chosen).__name__.lower())(chosen)
+    print(json.dumps(report.figures, indent=2) if chosen.json else report.text)
+    return 0 if report.passed else 1
+
+
+def _fail(message: str, status: int = 2) -> int:
+    print(f"lfsr: {message}", file=sys.stderr)
+    return status

@@ -1,0 +1,123 @@
+"""What each verb does. The command line calls the function that has its options' name."""
+
+import re
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+import models
+from challenge import options as verbs
+from challenge.console import Report, progress, say
+from challenge.data import colour, store
+from challenge.data.bicubic import enlarge
+from challenge.data.datasets import find_challenge_inputs, find_training_data, mat_files, require_scenes
+from challenge.data.mat import read_rgb, read_views
+from challenge.evaluation.scoring import Method, score
+from challenge.evaluation.tables import budget_report, score_report
+from challenge.files import atomic, read_record
+from challenge.inference.upscale import Inference, add_colour, upscale_luma
+from challenge.pack import pack as pack_entry
+from challenge.pipeline import describe_data, run_track, train_unfinished
+from challenge.runs import RunFolder, find_trained
+from challenge.runtime import Runtime
+from challenge.settings import change_network, choose_preset, data_or_demo, given, make_inference, make_recipes
+from challenge.tracks import EFFICIENCY_BUDGET, TRACKS, count_network
+from challenge.training.job import RECORD, WEIGHTS, Job
+from challenge.zips import zip_faults
+from submission import encode_view
+
+run = run_track
+
+
+def pack(options: verbs.Pack) -> Report:
+    track = TRACKS[options.track]
+    folder, entry = find_trained(track, options.run)
+    if options.data and entry.data is None:
+        raise ValueError(
+            f"{folder.path} is a demo. Train on your data first: make track{track.number} DATA={options.data}"
+        )
+    say(f"Packing Track {track.number} from the run {folder.path}.")
+    return pack_entry(track, folder, replace(entry, data=str(options.data)) if options.data else entry)
+
+
+def train(options: verbs.Train) -> Report:
+    runtime = Runtime.choose(options.precision)
+    preset = choose_preset(options, runtime)
+    (recipe,) = make_recipes([options.model], preset, options)
+    loss = given(loss=options.loss, hard_fraction=options.hard_fraction)
+    recipe = replace(recipe, network=change_network(recipe.network, options.set), **loss)
+    say(f"{options.model} in {options.run}: preset {preset}, on {runtime}.")
+    data = find_training_data(data_or_demo(options, RunFolder(options.run).demo_data))
+    describe_data(data, demo=options.data is None, leaves_out=True)
+    store.prepare(data.training, data.validation)
+    train_unfinished(
+        [Job(options.model, options.run, recipe, data.training, data.validation)], runtime, [], Inference()
+    )
+
+    best, weights = (
+        max(read_record(options.run / RECORD)["history"], key=lambda row: row["psnr"]),
+        options.run / WEIGHTS,
+    )
+    scope = "the middles of the validation scenes" if recipe.validation_crop else "the validation scenes"
+    text = f"{weights} has the weights of step {best['step']}: {best['psnr']:.3f} dB on {scope}, which chose them."
+    return Report(text, {"weights": str(weights), "step": best["step"], "validation_psnr": best["psnr"]})
+
+
+def evaluate(options: verbs.Evaluate) -> Report:
+    scenes = require_scenes(options.data, "test")
+    inference, runtime = make_inference(options, Inference()), Runtime.choose(options.precision)
+    methods: dict[str, Method] = {"bicubic": (enlarge, models.Provenance())}
+    for path in options.weights:
+        network, provenance = models.load_with_provenance(path)
+        methods[str(path)] = partial(upscale_luma, network, inference=inference, runtime=runtime), provenance
+    return score_report(score(methods, scenes), f"{inference}, on {runtime}")
+
+
+def upscale(options: verbs.Upscale) -> Report:
+    inference, runtime = make_inference(options, Inference()), Runtime.choose(options.precision)
+    network, folders = models.load(options.weights), _output_folders(options.input, options.out)
+    for path in folders:  # a damaged file should stop the job now, not hours in
+        read_views(path)
+    for path, folder in progress(folders.items(), desc="Upscaling", unit="scene"):
+        rgb = read_rgb(path)
+        views = add_colour(upscale_luma(network, colour.luma(rgb), inference, runtime), rgb)
+        for u, v in np.ndindex(views.shape[:2]):
+            with atomic(folder / f"View_{u}_{v}.png") as temporary:
+                temporary.write_bytes(encode_view(views[u, v], ".png"))
+    written = {str(path): str(folder) for path, folder in folders.items()}
+    return Report("\n".join(f"{path} -> {folder}" for path, folder in written.items()), {"written": written})
+
+
+def _output_folders(source: Path, out: Path) -> dict[Path, Path]:
+    if not source.is_dir():
+        return {source: out}
+    if paths := mat_files(source, nested=True):
+        return {path: out / path.relative_to(source).with_suffix("") for path in paths}
+    raise ValueError(f"{source}: found no .mat files in this folder.")
+
+
+def budget(options: verbs.Budget) -> Report:
+    names = options.model or (() if options.weights else TRACKS[2].members)
+    configs = [(name, change_network(models.configure(name), options.set)) for name in names]
+    configs += [(str(path), models.load(path).config) for path in options.weights]
+    counts = [(name, count_network(config, options.tta)) for name, config in configs]
+    return budget_report(counts, EFFICIENCY_BUDGET.judge([one for _, one in counts]), options.tta)
+
+
+def check(options: verbs.Check) -> Report:
+    inputs = find_challenge_inputs(options.data)
+    named = (
+        [options.phase] if options.phase else re.findall(r"\b(val|test)\b", options.zip.stem.lower().replace("_", " "))
+    )
+    if absent := set(named) - inputs.keys():
+        phase = absent.pop()
+        raise ValueError(
+            f"{options.data} has no NTIRE_{phase.title()}_* inputs to check a {phase} zip against. See --phase."
+        )
+    by_phase = {phase: zip_faults(options.zip, inputs[phase]) for phase in named or inputs}
+    phase, faults = min(by_phase.items(), key=lambda item: len(item[1]))
+    summary = f"{options.zip}, against the {len(inputs[phase])} {phase} inputs: {len(faults) or 'no'} fault"
+    text = "\n".join([*faults, summary + ("." if len(faults) == 1 else "s.")])
+    return Report(text, {"valid": not faults, "phase": phase, "faults": faults}, passed=not faults)

@@ -1,0 +1,44 @@
+"""How long a run will take, from one timed forward pass of each network."""
+
+import time
+from collections.abc import Sequence
+
+import torch
+
+import models
+from challenge.inference.tiling import plan_tiles
+from challenge.inference.upscale import Inference
+from challenge.runtime import Runtime
+from challenge.training.job import Job
+
+_PROBE = {"cpu": (1, 16), "cuda": (4, 32)}  # batch, and pixels a side
+
+
+@torch.no_grad()
+def _seconds_per_pixel(config: models.NetworkConfig, runtime: Runtime) -> float:
+    batch, side = _PROBE[runtime.device.type]
+    network, luma = models.build(config).to(runtime.device).eval(), torch.rand(batch, 5, 5, side, side)
+    runtime.apply(network, luma).cpu()  # compiles kernels
+    started = time.perf_counter()
+    runtime.apply(network, luma).cpu()
+    return (time.perf_counter() - started) / (batch * side**2)
+
+
+def estimate_seconds(job: Job, scenes: Sequence[Sequence[int]], inference: Inference, runtime: Runtime) -> float:
+    """For training from the start, and for upscaling scenes of the given low-resolution heights and widths."""
+    recipe, speed = job.recipe, _seconds_per_pixel(job.recipe.network, runtime)
+    limits = [60 * recipe.minutes] if recipe.minutes else []
+    if steps := recipe.total_steps(job.sampler.epoch):
+        passes = 3 + recipe.memory.checkpoint_activations  # a backward pass costs two forward ones
+        limits.append(steps * passes * recipe.batch * recipe.sampling.patch**2 * speed)
+    plans = (plan_tiles(inference.tiling, *size) for size in scenes)
+    return min(limits) + speed * inference.passes * sum(
+        len(plan.weights) * plan.size[0] * plan.size[1] for plan in plans
+    )
+
+
+def in_words(seconds: float) -> str:
+    for unit, length in (("days", 86400), ("hours", 3600), ("minutes", 60)):
+        if seconds >= 2 * length:
+            return f"about {seconds / length:.0f} {unit}"
+    return "under 2 minutes"

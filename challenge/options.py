@@ -1,0 +1,181 @@
+"""What each verb takes. Docstrings and comments here are the command line's help, so this file imports no torch."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from tyro.conf import Positional
+
+Preset = Literal["quick", "paper"]
+Precision = Literal["auto", "bf16", "fp32"]
+Scheme = Literal["even", "basiclfsr", "epsw"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Output:
+    json: bool = False
+    """Print one JSON object in place of the table."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Compute(Output):
+    precision: Precision = "auto"
+    """auto is bf16 where the hardware has it."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class InferenceOptions(Compute):
+    tiling: Scheme | None = None
+    """even is the fastest, basiclfsr matches published scores, epsw is the paper's. Default: even, or the preset's."""
+    tile: int | None = None
+    """Low-resolution pixels a side. Default: 32."""
+    overlap: int | None = None
+    """Pixels that neighbouring tiles share. Default: the tiling's own."""
+    tta: Literal[1, 8] | None = None
+    """8 averages over the flips and rotations. Default: 1, or the preset's."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingOptions(Compute):
+    data: Path | None = None
+    """A folder in the official layout. Default: rendered demo scenes."""
+    preset: Preset | None = None
+    """Default: paper on a GPU with real data, else quick."""
+    minutes: float | None = None
+    """Training time, for all members together."""
+    steps: int | None = None
+    """Training steps, for each member."""
+    seed: int = 0
+    """Of the starting weights and the patches."""
+    micro_batch: int | None = None
+    """Patches in one pass; gradients accumulate up to the recipe's batch."""
+    checkpoint_activations: bool | None = None
+    """Recompute each block in the backward pass, to save memory."""
+
+    def __post_init__(self) -> None:
+        for name in ("minutes", "steps", "micro_batch"):
+            if (value := getattr(self, name)) is not None and not 0 < value < float("inf"):
+                raise ValueError(f"--{name.replace('_', '-')} must be above zero, not {value}.")
+        if self.seed < 0:
+            raise ValueError(f"--seed must be zero or more, not {self.seed}.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run(TrainingOptions, InferenceOptions):
+    """Train a track's members, fit their ensemble, and pack the checked zips. The same command resumes.
+
+    Example: lfsr run --track 1 --data datasets
+    """
+
+    track: Literal[1, 2, 3]
+    """1 classic, 2 efficiency, 3 large model."""
+    run: Path | None = None
+    """Default: runs/<data folder>-<preset>, or runs/demo."""
+    model: tuple[str, ...] = ()
+    """Members to train, in place of the track's own."""
+    weights: tuple[Path, ...] = ()
+    """Finished checkpoints as members. On Tracks 1 and 2 they replace the track's own."""
+    trained_on: tuple[str, ...] = ()
+    """Declare the sets on which the foreign checkpoints among --weights were trained from scratch."""
+    external: Path | None = None
+    """Track 3: more training scenes, in the official layout."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pack(Output):
+    """Pack a track's checked zips from a trained run.
+
+    Example: lfsr pack --track 3
+    """
+
+    track: Literal[1, 2, 3]
+    """1 classic, 2 efficiency, 3 large model."""
+    run: Path | None = None
+    """Default: the latest in runs/ that can serve the track, real data before a demo."""
+    data: Path | None = None
+    """Where the run's data is now, if it has moved."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Train(TrainingOptions):
+    """Train one network into RUN/weights.safetensors. The same command resumes.
+
+    Example: lfsr train --model gtf_tiny --data datasets --run runs/tiny --minutes 10
+    """
+
+    model: str
+    """gtf, gtf_tiny, lf_det, lf_det_0312, lftransmamba, lftransmamba_k6 or lftransmamba_k24."""
+    run: Path
+    """The folder to train in."""
+    set: tuple[str, ...] = ()
+    """Change the network, as in: --set channels=64 ffn=mlp."""
+    loss: Literal["l1", "ohem"] | None = None
+    """Default: the preset's."""
+    hard_fraction: float | None = None
+    """The share of pixels that the ohem loss keeps. Default: the preset's."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evaluate(InferenceOptions):
+    """Score weights on the test scenes, beside bicubic.
+
+    Example: lfsr evaluate --weights runs/tiny/weights.safetensors --data datasets
+    """
+
+    data: Path
+    """A folder with <set>/test/<scene>.mat."""
+    weights: tuple[Path, ...] = ()
+    """Our weight files, or the authors' checkpoints."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Upscale(InferenceOptions):
+    """Enlarge a light field 4x into OUT/View_u_v.png, or many into a folder each.
+
+    Example: lfsr upscale scene.mat --weights runs/tiny/weights.safetensors --out views
+    """
+
+    input: Positional[Path]
+    """A .mat file, or a folder of them."""
+    weights: Path
+    """Our weight file, or an author's checkpoint."""
+    out: Path
+    """The folder to write to."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Budget(Output):
+    """Count parameters and FLOPs against Track 2's limits. The status is 1 when they are over.
+
+    Example: lfsr budget --model gtf_tiny --tta 8
+    """
+
+    model: tuple[str, ...] = ()
+    """Networks at their published size; several count in total. Default: gtf_tiny."""
+    weights: tuple[Path, ...] = ()
+    """Weight files to count."""
+    set: tuple[str, ...] = ()
+    """Change the --model, as in: --set depth=5."""
+    tta: int = 1
+    """The self-ensemble's passes, which multiply the FLOPs."""
+
+    def __post_init__(self) -> None:
+        if self.tta < 1:
+            raise ValueError(f"--tta must be at least 1, not {self.tta}.")
+        if self.set and self.weights and not self.model:
+            raise ValueError("--set changes a --model; it cannot change --weights.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Check(Output):
+    """List every fault in a submission zip. The status is 1 when there is any.
+
+    Example: lfsr check runs/demo/submissions/track1-val.zip --data runs/demo/data
+    """
+
+    zip: Positional[Path]
+    """The zip to check."""
+    data: Path
+    """The folder with the challenge's inputs."""
+    phase: Literal["val", "test"] | None = None
+    """Default: the one in the zip's name, else whichever fits."""

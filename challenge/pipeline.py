@@ -1,0 +1,125 @@
+"""The stages of a track, in order. All that can be refused is refused before anything trains."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import models
+from challenge import options as verbs
+from challenge.console import Report, say
+from challenge.data import store
+from challenge.data.datasets import Scene, TrainingData, find_challenge_inputs, find_training_data, require_scenes
+from challenge.data.mat import read_views
+from challenge.estimate import estimate_seconds, in_words
+from challenge.files import atomic, file_digest, fingerprint
+from challenge.inference.tiling import TILINGS
+from challenge.inference.upscale import Inference
+from challenge.pack import DEMO_LABEL, UNOFFICIAL_LABEL, held_back, pack
+from challenge.runs import RUNS, Entry, RunFolder
+from challenge.runtime import Runtime
+from challenge.settings import choose_preset, data_or_demo, make_inference, make_recipes
+from challenge.tracks import TRACKS, Track
+from challenge.training.job import Job
+
+Checkpoint = tuple[models.Network, models.Provenance]
+
+
+def run_track(options: verbs.Run) -> Report:
+    track, runtime = TRACKS[options.track], Runtime.choose(options.precision)
+    preset = choose_preset(options, runtime)
+    run = RunFolder(options.run or RUNS / (f"{options.data.resolve().name}-{preset}" if options.data else "demo"))
+    published = Inference(tiling=TILINGS["epsw"], self_ensemble=not track.budget)
+    inference = make_inference(options, published if preset == "paper" else Inference())
+    say(f"Track {track.number} in {run.path}: preset {preset}, on {runtime}.")
+
+    root = data_or_demo(options, run.demo_data)
+    data, inputs = find_training_data(root), find_challenge_inputs(root)
+    external = _external_scenes(track, data, options.external)
+    describe_data(data, demo=options.data is None, leaves_out=not track.unrestricted)
+    checkpoints = {path: _load_checkpoint(path, options.trained_on) for path in options.weights}
+    reused, jobs = _plan_members(track, run, preset, options, data, external)
+    networks = [job.recipe.network for job in jobs] + [network.config for network, _ in checkpoints.values()]
+    if verdict := track.check_budget(networks, inference.passes):
+        say(verdict)
+
+    store.prepare([*data.training, *external], data.validation)
+    sizes = [read_views(scene.path).shape[2:4] for scenes in inputs.values() for scene in scenes]
+    sizes += [store.validation_pair(scene).low.shape[2:] for scene in data.validation]
+    origins = {job.name: job.provenance() for job in jobs} | {str(path): one[1] for path, one in checkpoints.items()}
+    origins |= {name: models.load_with_provenance(run.weights(name))[1] for name in reused}
+    for name, origin in origins.items():
+        track.check_provenance(name, origin, data, held_back(data, inputs))
+    train_unfinished(jobs, runtime, sizes, inference)
+
+    members = [*reused, *(job.name for job in jobs), *(_adopt(run, path, one) for path, one in checkpoints.items())]
+    location = str(root.resolve()) if options.data else None
+    entry = Entry(members=list(dict.fromkeys(members)), data=location, inference=inference, precision=options.precision)
+    run.save_entry(track, entry)
+    return pack(track, run, entry)
+
+
+def describe_data(data: TrainingData, *, demo: bool, leaves_out: bool) -> None:
+    held_out = " held out of training" * (data.validation[0].path.parent.name == "training")
+    say(f"{len(data.training)} training scenes, {len(data.validation)} validation scenes{held_out}.")
+    if not data.official:
+        say(DEMO_LABEL if demo else UNOFFICIAL_LABEL)
+    if data.external and leaves_out:
+        say(f"Leaving out the external sets {', '.join(sorted({scene.set for scene in data.external}))}.")
+
+
+def train_unfinished(
+    jobs: Sequence[Job], runtime: Runtime, scenes: Sequence[Sequence[int]], inference: Inference
+) -> None:
+    """`scenes` and `inference` describe what the members will upscale afterwards, for the estimate."""
+    unfinished = [job for job in jobs if not job.is_finished()]
+    if unfinished:
+        seconds = sum(estimate_seconds(job, scenes, inference, runtime) for job in unfinished)
+        say(f"Training {', '.join(job.name for job in unfinished)}. Estimate from start to end: {in_words(seconds)}.")
+    elif jobs:
+        say(f"Already trained: {', '.join(job.name for job in jobs)}.")
+    for job in unfinished:
+        job.run(runtime)
+
+
+def _external_scenes(track: Track, data: TrainingData, folder: Path | None) -> list[Scene]:
+    if not track.unrestricted:
+        if folder:
+            raise ValueError(f"Track {track.number} forbids external data. Use --external with Track 3.")
+        return []
+    found = require_scenes(folder, "training") if folder else []
+    return data.external + [replace(scene, set=f"external/{scene.set}") for scene in found]  # never an official name
+
+
+def _plan_members(
+    track: Track, run: RunFolder, preset: verbs.Preset, options: verbs.Run, data: TrainingData, external: list[Scene]
+) -> tuple[list[str], list[Job]]:
+    """The members taken over from another track, and those to train."""
+    replaced = options.weights and not track.unrestricted
+    names = list(dict.fromkeys(options.model or (() if replaced else track.members)))
+    earlier = run.entry(track.reuses) if track.reuses and not options.model else None
+    if earlier:
+        say(f"Reusing Track {track.reuses}'s members as they are: {', '.join(earlier.members)}.")
+    wanted = [] if earlier else [(name, name, data.training) for name in names]
+    wanted += [(name, f"{name}-external", data.training + external) for name in names if external]
+    recipes = make_recipes([model for model, _, _ in wanted], preset, options, full_size=bool(track.budget))
+    jobs = [
+        Job(name, run.member(name), recipe, scenes, data.validation)
+        for (_, name, scenes), recipe in zip(wanted, recipes, strict=True)
+    ]
+    return earlier.members if earlier else [], jobs
+
+
+def _load_checkpoint(path: Path, declared: Sequence[str]) -> Checkpoint:
+    network, provenance = models.load_with_provenance(path)
+    if declared and provenance.training_sets is None:  # a declaration never overrides a record
+        provenance = replace(provenance, training_sets=sorted(declared))
+    return network, provenance
+
+
+def _adopt(run: RunFolder, path: Path, checkpoint: Checkpoint) -> str:
+    """Copy finished weights into the run, so that it can be packed again without them. Returns the member's name."""
+    network, provenance = checkpoint
+    name = f"{path.stem}-{fingerprint([file_digest(path), provenance.training_sets])[:8]}"
+    with atomic(run.weights(name)) as temporary:
+        models.save(network, temporary, provenance)
+    return name

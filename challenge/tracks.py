@@ -1,0 +1,69 @@
+"""What each track allows, and its members."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import models
+from challenge.data.datasets import OFFICIAL_SETS, TrainingData
+from models.kernels import scan
+from profiling import Budget, Counts, count
+
+EFFICIENCY_BUDGET = Budget(params=1_000_000, flops=20_000_000_000)
+BUDGET_INPUT = (1, 5, 5, 32, 32)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Track:
+    number: int
+    members: tuple[str, ...]
+    budget: Budget | None = None
+    unrestricted: bool = False  # external data and pretrained weights are allowed
+    reuses: int | None = None  # the track whose trained members also serve this one
+
+    def check_budget(self, networks: Sequence[models.NetworkConfig], passes: int) -> str | None:
+        """The verdict, if this track has a budget. Raises unless the networks together are within it."""
+        if not self.budget:
+            return None
+        verdict = self.budget.judge([count_network(network, passes) for network in networks])
+        if not verdict.within_budget:
+            raise ValueError(
+                f"Track {self.number} cannot take this entry. {verdict.reason} `lfsr budget` has the details."
+            )
+        return verdict.reason
+
+    def check_provenance(
+        self, name: object, origin: models.Provenance, data: TrainingData, held: Collection[str]
+    ) -> None:
+        """Raises unless such weights may enter. `held` has the digests of the validation and challenge scenes."""
+        if not set(held).isdisjoint(origin.training_scenes):
+            raise ValueError(
+                f"{name} was trained on scenes that this run validates on or submits, which no track allows."
+            )
+        if self.unrestricted:
+            return
+        refusal = f"Track {self.number} refuses {name}"
+        if origin.training_sets is None:
+            raise ValueError(
+                f"{refusal}: weights of unknown origin count as pretrained. Use Track 3 or, if they were trained from "
+                "scratch on the permitted sets, name those with --trained-on."
+            )
+        if source := origin.starting_weights or origin.teacher:
+            raise ValueError(f"{refusal}: it learned from the pretrained weights {source}. Use Track 3.")
+        if external := set(origin.training_sets) - OFFICIAL_SETS - {scene.set for scene in data.training}:
+            raise ValueError(
+                f"{refusal}: it was trained on external data ({', '.join(sorted(external))}). Use Track 3."
+            )
+
+
+_ENSEMBLE = ("gtf", "lf_det", "lftransmamba")
+TRACKS = {
+    1: Track(number=1, members=_ENSEMBLE),
+    2: Track(number=2, members=("gtf_tiny",), budget=EFFICIENCY_BUDGET),
+    3: Track(number=3, members=_ENSEMBLE, unrestricted=True, reuses=1),
+}
+
+
+@cache
+def count_network(config: models.NetworkConfig, passes: int = 1) -> Counts:
+    return count(models.build(config), BUDGET_INPUT, {scan.OPERATOR: scan.scan_flops}, passes)

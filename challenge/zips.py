@@ -1,0 +1,20 @@
+"""Join the challenge's inputs to the `submission` package, which knows only names and arrays."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+
+from challenge.data.bicubic import shrink_colour
+from challenge.data.datasets import Scene
+from challenge.data.mat import read_rgb
+from submission import check_zip
+
+
+def name_in_zip(scene: Scene) -> str:
+    return f"{scene.group}/{scene.name}"
+
+
+def zip_faults(path: Path, scenes: Sequence[Scene]) -> list[str]:
+    inputs = {name_in_zip(scene): read_rgb(scene.path).float().numpy() for scene in scenes}
+    return check_zip(path, inputs, lambda images: shrink_colour(torch.from_numpy(images)).numpy())

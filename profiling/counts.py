@@ -1,0 +1,116 @@
+"""Count parameters and FLOPs. One multiply-add is one FLOP, as in fvcore."""
+
+import copy
+import math
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import thop
+import torch
+from fvcore.nn import FlopCountAnalysis
+from fvcore.nn.jit_handles import get_shape
+from torch import Tensor, nn
+
+Rule = Callable[[Sequence[Sequence[int]]], int]  # from the shapes of an operator's inputs
+
+# Operators that cost a few operations per element at most, so leaving them out hides no real work.
+_CHEAP = frozenset(
+    f"aten::{name}"
+    for names in (
+        "add sub rsub mul div neg abs addcmul lerp pow sqrt rsqrt square reciprocal exp log log1p sin cos remainder",
+        "leaky_relu prelu gelu silu sigmoid tanh softplus softmax log_softmax clamp maximum minimum where",
+        "eq ne lt le gt ge sum mean amax amin var std",
+        "clone copy fill expand_as flip roll repeat pad unflatten movedim gather index_add col2im im2col",
+        "pixel_shuffle pixel_unshuffle upsample_bicubic2d avg_pool2d max_pool2d",
+    )
+    for name in names.split()
+)
+
+
+def _attention(shapes: Sequence[Sequence[int]]) -> int:
+    query, key, value = shapes[:3]
+    return math.prod(query[:-1]) * key[-2] * (query[-1] + value[-1])
+
+
+# Real work that stock fvcore counts as nothing.
+_MISSED: dict[str, Rule] = {
+    "aten::scaled_dot_product_attention": _attention,
+    "aten::baddbmm": lambda shapes: math.prod(shapes[1]) * shapes[2][-1],
+}
+
+
+@dataclass(frozen=True)
+class Counts:
+    params: int
+    flops: int  # stock fvcore, plus the caller's rules
+    flops_complete: int  # with what stock fvcore misses, too
+    flops_thop: int
+    modules: dict[str, dict[str, int]]  # params, flops and flops_complete of each top-level part
+    missed: dict[str, int]  # FLOPs of the operators for which stock fvcore has no rule and we do
+    cheap: list[str]  # the element-wise operators that no count includes
+    unknown: list[str]  # operators that nobody counted
+
+
+def count(module: nn.Module, shape: Sequence[int], rules: Mapping[str, Rule] | None = None, passes: int = 1) -> Counts:
+    """Count `passes` forward passes in eval mode and fp32. `rules` charge custom operators, by name.
+
+    It runs a copy on the meta device, so it computes nothing and gives the same figures on every machine.
+    """
+    module, example = copy.deepcopy(module).to("meta", torch.float32).eval(), torch.empty(*shape, device="meta")
+    rules = dict(rules or {})
+    deciding, complete = _analyse(module, example, rules), _analyse(module, example, rules | _MISSED)
+    uncounted = set(complete.unsupported_ops())
+    cheap = {name for name in uncounted if name.rstrip("_") in _CHEAP}
+    return Counts(
+        params=_parameters(module),
+        flops=passes * round(deciding.total()),
+        flops_complete=passes * round(complete.total()),
+        modules={
+            name: {
+                "params": _parameters(part),
+                "flops": passes * round(deciding.total(name)),
+                "flops_complete": passes * round(complete.total(name)),
+            }
+            for name, part in _parts(module).items()
+        },
+        missed={name: passes * round(n) for name, n in _by_operator(complete, rules | _MISSED).items()},
+        cheap=sorted(cheap),
+        unknown=sorted(uncounted - cheap),
+        flops_thop=passes * _thop(module, example),  # last, because thop leaves counters in the module
+    )
+
+
+def _analyse(module: nn.Module, example: Tensor, rules: Mapping[str, Rule]) -> FlopCountAnalysis:
+    def handle(rule: Rule) -> Callable[[list[Any], list[Any]], int]:
+        return lambda inputs, _: rule([get_shape(value) or [] for value in inputs])
+
+    analysis = FlopCountAnalysis(module, example).set_op_handle(**{name: handle(rule) for name, rule in rules.items()})
+    with torch.no_grad():
+        analysis.unsupported_ops_warnings(False).uncalled_modules_warnings(False).total()
+    return analysis
+
+
+def _by_operator(analysis: FlopCountAnalysis, rules: Mapping[str, Rule]) -> dict[str, float]:
+    totals = analysis.by_operator()  # fvcore drops the namespaces
+    return {name: totals[short] for name in rules if (short := name.split("::")[-1]) in totals}
+
+
+def _thop(module: nn.Module, example: Tensor) -> int:
+    with warnings.catch_warnings(action="ignore"):
+        return round(thop.profile(module, (example,), verbose=False)[0])
+
+
+def _parameters(module: nn.Module) -> int:
+    return sum(parameter.numel() for parameter in module.parameters())
+
+
+def _parts(module: nn.Module) -> dict[str, nn.Module]:
+    parts: dict[str, nn.Module] = {}
+    for name, child in module.named_children():
+        if isinstance(child, nn.ModuleList | nn.ModuleDict):
+            parts |= {f"{name}.{key}": part for key, part in child.named_children()}
+        else:
+            parts[name] = child
+    return {name: part for name, part in parts.items() if _parameters(part)}

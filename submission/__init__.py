@@ -1,0 +1,6 @@
+"""Write and check the official zip. Light fields are arrays (u, v, h, w, RGB); a scene is "Real/01" or the like."""
+
+from submission.check import check_zip
+from submission.write import encode_view, write_zip
+
+__all__ = ["check_zip", "encode_view", "write_zip"]
