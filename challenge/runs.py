@@ -68,8 +68,8 @@ def find_trained(track: Track, path: Path | None) -> tuple[RunFolder, Entry]:
     if not found:
         where, option = (f"{path} has", f" RUN={path}") if path else (f"{RUNS}/ has", "")
         raise ValueError(
-            f"{where} no trained entry for Track {track.number}. First run `make track{track.number} DATA=...{option}`, "
-            f"or `lfsr run --track {track.number}`."
+            f"{where} no trained entry for Track {track.number}. "
+            f"First run `make track{track.number} DATA=...{option}`, or `lfsr run --track {track.number}`."
         )
     folder, entry, _ = max(found, key=lambda candidate: (candidate[1].data is not None, candidate[2]))
     return folder, entry

@@ -4,7 +4,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from models.kernels.attention import attend
-from models.layers import DropPath, GridConv, GridFeedForward
+from models.layers import ChannelNorm, DropPath, GridConv, GridFeedForward
 
 
 class GridAttention(nn.Module):
@@ -38,7 +38,7 @@ class _Reduction(nn.Module):
         super().__init__()
         self.factor = factor
         self.pool = GridConv(channels, channels, factor, stride=factor, bias=True)
-        self.norm = nn.LayerNorm(channels)
+        self.norm = ChannelNorm(channels)
 
     def forward(self, grid: Tensor) -> Tensor:
         rows, columns = (max(self.factor - side, 0) for side in grid.shape[-3:-1])
@@ -52,9 +52,9 @@ class TransformerLayer(nn.Module):
 
     def __init__(self, channels: int, heads: int, *, reduction: int = 1, drop_path: float = 0.0) -> None:
         super().__init__()
-        self.attention_norm = nn.LayerNorm(channels)
+        self.attention_norm = ChannelNorm(channels)
         self.attention = GridAttention(channels, heads, bias=True, reduction=reduction)
-        self.feed_forward_norm = nn.LayerNorm(channels)
+        self.feed_forward_norm = ChannelNorm(channels)
         self.feed_forward = GridFeedForward(channels, 4 * channels)
         self.drop_path = DropPath(drop_path)
 

@@ -9,7 +9,7 @@ from einops import rearrange
 from torch import Tensor, nn
 
 from models.attention import GridAttention
-from models.layers import DropPath, GridConv, GridFeedForward, Head, Stem, conv_stack
+from models.layers import ChannelNorm, DropPath, GridConv, GridFeedForward, Head, Stem, conv_stack
 from models.network import VIEWS, Network, NetworkConfig
 
 _activation = partial(nn.LeakyReLU, 0.2)
@@ -58,10 +58,10 @@ class EPITransformer(nn.Module):
         width = 2 * config.channels
         self.reach = config.reach
         self.widen = nn.Linear(config.channels, width, bias=False)
-        self.attention_norm = nn.LayerNorm(width)
+        self.attention_norm = ChannelNorm(width)
         self.attention = GridAttention(width, config.heads, bias=False)
         self.attention_scale = nn.Parameter(torch.full((width,), config.layer_scale))
-        self.feed_forward_norm = nn.LayerNorm(width)
+        self.feed_forward_norm = ChannelNorm(width)
         self.feed_forward = GridFeedForward(width, 2 * width) if config.ffn == "tp" else _pointwise_feed_forward(width)
         self.feed_forward_scale = nn.Parameter(torch.full((width,), config.layer_scale))
         self.narrow = nn.Linear(width, config.channels, bias=False)

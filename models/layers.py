@@ -26,6 +26,12 @@ class GridConv(nn.Module):
         return self.conv(images).permute(0, 2, 3, 1).unflatten(0, grid.shape[:-3])
 
 
+class ChannelNorm(nn.LayerNorm):
+    def forward(self, tokens: Tensor) -> Tensor:
+        # fvcore, which the organisers count with, fails on a norm of more than five axes.
+        return super().forward(tokens.flatten(0, -2)).view_as(tokens)
+
+
 def depthwise_conv(channels: int) -> GridConv:
     return GridConv(channels, channels, groups=channels, bias=True)
 
@@ -46,7 +52,7 @@ class Stem(nn.Module):
 
     def forward(self, luma: Tensor) -> Tensor:
         # bf16 has fewer bits than the input, so round only after the first differences are taken.
-        with torch.autocast(luma.device.type, enabled=False) if luma.device.type != "meta" else torch.enable_grad():
+        with torch.autocast("cuda" if luma.is_cuda else "cpu", enabled=False):
             lifted = self.lift(luma)
         refined = self.refine(lifted)
         return refined + lifted.to(refined.dtype)

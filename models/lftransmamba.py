@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from models.attention import TransformerLayer
 from models.kernels.scan import selective_scan
-from models.layers import DropPath, GridConv, GridFeedForward, Head, Stem, depthwise_conv
+from models.layers import ChannelNorm, DropPath, GridConv, GridFeedForward, Head, Stem, depthwise_conv
 from models.network import VIEWS, Network, NetworkConfig
 
 _activation = partial(nn.LeakyReLU, 0.1)
@@ -61,7 +61,7 @@ class Mixer(nn.Module):
         self.step_bias = nn.Parameter(step.expm1().log())  # the inverse of softplus
         self.log_decay = nn.Parameter(torch.arange(1.0, config.states + 1).log().repeat(_DIRECTIONS, inner, 1))
         self.skip = nn.Parameter(torch.ones(_DIRECTIONS, inner))
-        self.norm = nn.LayerNorm(inner)
+        self.norm = ChannelNorm(inner)
         self.out = nn.Linear(inner, config.channels, bias=False)
 
     def forward(self, features: Tensor) -> Tensor:
@@ -80,10 +80,10 @@ class MambaBlock(nn.Module):
         c = config.channels
         layers = config.transformer_layers if readings == _WITHIN_VIEWS else 0
         self.transformer = nn.Sequential(*(TransformerLayer(c, config.heads) for _ in range(layers)))
-        self.mixer_norm = nn.LayerNorm(c)
+        self.mixer_norm = ChannelNorm(c)
         self.mixer = Mixer(config, readings)
         self.mixer_skip = nn.Parameter(torch.ones(c))
-        self.feed_forward_norm = nn.LayerNorm(c)
+        self.feed_forward_norm = ChannelNorm(c)
         self.feed_forward = GridFeedForward(c, 4 * c)
         self.feed_forward_skip = nn.Parameter(torch.ones(c))
         self.drop_path = DropPath(drop_path)

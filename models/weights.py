@@ -64,7 +64,9 @@ def load_with_provenance(path: Path | str) -> tuple[Network, Provenance]:
         raise FileNotFoundError(f"{path}: there is no such weight file.")
     try:
         network, provenance = _read_safetensors(path) if path.suffix.lower() == ".safetensors" else _read_torch(path)
-    except (ValueError, KeyError, TypeError, RuntimeError, safetensors.SafetensorError) as error:
+    except safetensors.SafetensorError as error:
+        raise ValueError(f"{path}: cannot load these weights: the file is damaged or incomplete.") from error
+    except (ValueError, KeyError, TypeError, RuntimeError) as error:
         raise ValueError(f"{path}: cannot load these weights: {error}.") from error
     if not all(parameter.isfinite().all() for parameter in network.parameters()):
         raise ValueError(f"{path}: these weights hold NaN or infinite values.")

@@ -34,5 +34,5 @@ class Budget:
             return Verdict(False, f"No pass: no rule counts {', '.join(unknown)}, which could hide real work.")
         reason = f"Within budget: {', '.join(f'{value:.3f} of {limit:g}{unit}' for value, limit, unit in measures)}."
         if (complete := sum(member.flops_complete for member in members)) >= self.flops:
-            reason += f" It passes only because stock fvcore leaves attention uncounted: in full it is {complete / 1e9:.2f} G."
+            reason += f" It passes only because attention is uncounted: in full it is {complete / 1e9:.2f} G."
         return Verdict(True, reason)

@@ -3,7 +3,7 @@
 import copy
 import math
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,7 @@ import thop
 import torch
 from fvcore.nn import FlopCountAnalysis
 from fvcore.nn.jit_handles import get_shape
+from thop.profile import register_hooks
 from torch import Tensor, nn
 
 Rule = Callable[[Sequence[Sequence[int]]], int]  # from the shapes of an operator's inputs
@@ -22,7 +23,8 @@ _CHEAP = frozenset(
         "add sub rsub mul div neg abs addcmul lerp pow sqrt rsqrt square reciprocal exp log log1p sin cos remainder",
         "leaky_relu prelu gelu silu sigmoid tanh softplus softmax log_softmax clamp maximum minimum where",
         "eq ne lt le gt ge sum mean amax amin var std",
-        "clone copy fill expand_as flip roll repeat pad unflatten movedim gather index_add col2im im2col",
+        "clone copy fill expand_as view_as flip roll repeat pad unflatten movedim",
+        "gather index_select index_add col2im im2col",
         "pixel_shuffle pixel_unshuffle upsample_bicubic2d avg_pool2d max_pool2d",
     )
     for name in names.split()
@@ -56,50 +58,43 @@ class Counts:
 def count(module: nn.Module, shape: Sequence[int], rules: Mapping[str, Rule] | None = None, passes: int = 1) -> Counts:
     """Count `passes` forward passes in eval mode and fp32. `rules` charge custom operators, by name.
 
-    It runs a copy on the meta device, so it computes nothing and gives the same figures on every machine.
+    It traces a copy on the CPU, wherever the module lies, so the figures are the same on every machine.
     """
-    module, example = copy.deepcopy(module).to("meta", torch.float32).eval(), torch.empty(*shape, device="meta")
-    rules = dict(rules or {})
-    deciding, complete = _analyse(module, example, rules), _analyse(module, example, rules | _MISSED)
-    uncounted = set(complete.unsupported_ops())
+    module, example = copy.deepcopy(module).to("cpu", torch.float32).eval(), torch.zeros(*shape)
+    rules = {**(rules or {}), **_MISSED}
+    analysis = FlopCountAnalysis(module, example).set_op_handle(**{name: _handle(rules[name]) for name in rules})
+    with torch.no_grad():
+        by_module = analysis.unsupported_ops_warnings(False).uncalled_modules_warnings(False).by_module_and_operator()
+
+    def flops(part: str, operators: Iterable[str]) -> int:
+        return passes * round(sum(by_module[part][name.split("::")[-1]] for name in operators))  # fvcore's names
+
+    def totals(name: str, part: nn.Module) -> dict[str, int]:
+        complete = flops(name, by_module[name])
+        return {"params": _parameters(part), "flops": complete - flops(name, _MISSED), "flops_complete": complete}
+
+    uncounted = set(analysis.unsupported_ops())
     cheap = {name for name in uncounted if name.rstrip("_") in _CHEAP}
     return Counts(
-        params=_parameters(module),
-        flops=passes * round(deciding.total()),
-        flops_complete=passes * round(complete.total()),
-        modules={
-            name: {
-                "params": _parameters(part),
-                "flops": passes * round(deciding.total(name)),
-                "flops_complete": passes * round(complete.total(name)),
-            }
-            for name, part in _parts(module).items()
-        },
-        missed={name: passes * round(n) for name, n in _by_operator(complete, rules | _MISSED).items()},
+        **totals("", module),
+        modules={name: totals(name, part) for name, part in _parts(module).items()},
+        missed={name: cost for name in rules if (cost := flops("", [name]))},
         cheap=sorted(cheap),
         unknown=sorted(uncounted - cheap),
-        flops_thop=passes * _thop(module, example),  # last, because thop leaves counters in the module
+        flops_thop=passes * _thop(module, example),  # last, because it spoils the copy
     )
 
 
-def _analyse(module: nn.Module, example: Tensor, rules: Mapping[str, Rule]) -> FlopCountAnalysis:
-    def handle(rule: Rule) -> Callable[[list[Any], list[Any]], int]:
-        return lambda inputs, _: rule([get_shape(value) or [] for value in inputs])
-
-    analysis = FlopCountAnalysis(module, example).set_op_handle(**{name: handle(rule) for name, rule in rules.items()})
-    with torch.no_grad():
-        analysis.unsupported_ops_warnings(False).uncalled_modules_warnings(False).total()
-    return analysis
-
-
-def _by_operator(analysis: FlopCountAnalysis, rules: Mapping[str, Rule]) -> dict[str, float]:
-    totals = analysis.by_operator()  # fvcore drops the namespaces
-    return {name: totals[short] for name in rules if (short := name.split("::")[-1]) in totals}
+def _handle(rule: Rule) -> Callable[[list[Any], list[Any]], int]:
+    return lambda inputs, _: rule([get_shape(value) or [] for value in inputs])
 
 
 def _thop(module: nn.Module, example: Tensor) -> int:
+    """thop reads only shapes, so nothing needs computing. It matches exact types, so subclasses are named to it."""
+    known = register_hooks.items()
+    rules = {type(part): rule for part in module.modules() for kind, rule in known if isinstance(part, kind)}
     with warnings.catch_warnings(action="ignore"):
-        return round(thop.profile(module, (example,), verbose=False)[0])
+        return round(thop.profile(module.to("meta"), (example.to("meta"),), rules, verbose=False)[0])
 
 
 def _parameters(module: nn.Module) -> int:

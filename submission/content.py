@@ -52,7 +52,8 @@ def _unlike(outputs: np.ndarray, lows: np.ndarray) -> Iterator[str]:
         and (output * low).mean() <= _LEAST_CORRELATION * output.std() * low.std() + _NOISE
     ]
     if unlike:
-        yield f"{'no view resembles' if len(unlike) == len(lows) else ', '.join(unlike) + ' does not resemble'} its input"
+        views = "all views" if len(unlike) == len(lows) else ", ".join(unlike)
+        yield f"the output does not resemble the input in {views}"
 
 
 def _misplaced(outputs: np.ndarray, lows: np.ndarray) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """Upscale a whole light field: luma by a network, chroma by bicubic."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -30,8 +31,8 @@ class Inference:
         return f"{self.tiling.scheme} tiling" + (" and the 8-fold self-ensemble" if self.self_ensemble else "")
 
 
-def _window(origin: tuple[int, int], size: tuple[int, int], scale: int) -> tuple[slice, ...]:
-    return tuple(slice(scale * start, scale * (start + length)) for start, length in zip(origin, size, strict=True))
+def _window(images: Tensor, origin: Sequence[int], size: Sequence[int], scale: int = 1) -> Tensor:
+    return images.narrow(-2, scale * origin[0], scale * size[0]).narrow(-1, scale * origin[1], scale * size[1])
 
 
 @torch.no_grad()
@@ -47,15 +48,14 @@ def upscale_luma(network: nn.Module, low: Tensor, inference: Inference, runtime:
     batch = max(_BATCH_PIXELS[runtime.device.type] // (plan.size[0] * plan.size[1]), 1)
     for start in range(0, len(origins), batch):
         chosen = origins[start : start + batch]
-        tiles = torch.stack([padded[..., *_window(origin, plan.size, 1)] for origin in chosen])
+        tiles = torch.stack([_window(padded, origin, plan.size) for origin in chosen])
         passes = [restore(runtime.apply(network, orient(tiles, turn)), turn) for turn in range(inference.passes)]
         for origin, tile in zip(chosen, torch.stack(passes).mean(0), strict=True):
-            window, weight = _window(origin, plan.size, SCALE), plan.weights[origin].to(runtime.device)
-            blend[..., *window].addcmul_(tile, weight)
-            coverage[window] += weight
+            weight = plan.weights[origin].to(runtime.device)
+            _window(blend, origin, plan.size, SCALE).addcmul_(tile, weight)
+            _window(coverage, origin, plan.size, SCALE).add_(weight)
 
-    scene = _window((plan.padding[0], plan.padding[0]), (low.shape[2], low.shape[3]), SCALE)
-    result = (blend[..., *scene] / coverage[scene]).cpu()
+    result = _window(blend.div_(coverage), [plan.padding[0]] * 2, low.shape[2:], SCALE).cpu()
     if not result.isfinite().all():
         raise ValueError("The network gave NaN or infinite values. Its weights have diverged, or are damaged.")
     return result

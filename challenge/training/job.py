@@ -21,6 +21,7 @@ from challenge.runtime import Runtime
 from challenge.training.learner import Learner
 from challenge.training.loop import train
 from challenge.training.recipe import Recipe
+from models.registry import architecture_of
 from models.weights import read_checkpoint
 
 WEIGHTS = "weights.safetensors"  # the best so far
@@ -43,7 +44,7 @@ class Job:
     @cached_property
     def identity(self) -> dict[str, Any]:
         """What makes two jobs the same: no paths, commit, hardware or challenge inputs."""
-        recipe = json.loads(json.dumps(asdict(self.recipe)))
+        recipe = {"architecture": architecture_of(self.recipe.network)} | json.loads(json.dumps(asdict(self.recipe)))
         del recipe["memory"]
         scenes = {"training": self.training, "validation": self.validation}
         return {"recipe": recipe} | {use: store.digests(scenes[use]) for use in scenes}

@@ -58,7 +58,7 @@ def validate(learner: Learner, scenes: Sequence[Scene]) -> float:
     learner.average.eval()
     for low, truth in map(store.validation_pair, scenes):
         rows, columns = (central(side, crop or side) for side in low.shape[2:])
-        target = truth[..., *(slice(SCALE * part.start, SCALE * part.stop) for part in (rows, columns))]
+        target = truth[..., SCALE * rows.start : SCALE * rows.stop, SCALE * columns.start : SCALE * columns.stop]
         scores.append(
             psnr(upscale_luma(learner.average, low[..., rows, columns], Inference(), learner.runtime), target)
         )

@@ -57,8 +57,8 @@ _PAPER = {
 
 # Track 1's members, cut down until a CPU can give them thousands of steps.
 _NARROWED: dict[str, dict[str, Any]] = {
-    "gtf": {"channels": 16, "depth": 2, "heads": 2},
-    "lf_det": {"channels": 32, "depth": 1, "heads": 2, "spatial_layers": 1},
+    "gtf": {"channels": 32, "depth": 2, "heads": 2},
+    "lf_det": {"channels": 32, "depth": 3, "heads": 2, "spatial_layers": 1, "windows": 2},
     "lftransmamba": {"channels": 32, "groups": 1, "states": 4, "transformer_layers": 0},
 }
 
@@ -69,7 +69,6 @@ _FOR_SHORT_RUNS = {
     "output_gain": 0.1,
     "drop_path": 0.0,
     "mask_ratio": 0.0,
-    "layer_scale": 1.0,
 }
 
 
@@ -81,7 +80,7 @@ def _quick(model: str, full_size: bool) -> Recipe:
             network, **{key: value for key, value in _FOR_SHORT_RUNS.items() if hasattr(network, key)}
         ),
         zero_head=True,
-        sampling=Sampling(patch=12, selections=("central", "spread")),
+        sampling=Sampling(patch=10, selections=("central", "spread")),
         batch=1,
         optimiser="muon",
         learning_rate=3e-3,

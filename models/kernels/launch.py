@@ -11,7 +11,7 @@ from torch import Tensor
 def launch(kernel: Callable[..., None], *tensors: Tensor) -> None:
     """Run on as many threads as PyTorch uses. Outputs must be contiguous CPU tensors; inputs may be anywhere."""
     threads = torch.get_num_threads()
-    numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
+    numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
     if torch.get_num_threads() != threads:  # the two share OpenMP, whose count Numba resets when it starts
         torch.set_num_threads(threads)
     kernel(*(tensor.contiguous().numpy(force=True) for tensor in tensors))

@@ -1,0 +1,99 @@
+from itertools import product
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from skimage.color import rgb2ycbcr
+from torch import nn
+from torch.testing import assert_close
+
+from challenge.data.bicubic import enlarge
+from challenge.data.geometry import orient
+from challenge.inference.tiling import TILINGS, Tiling, plan_tiles
+from challenge.inference.upscale import Inference, add_colour, upscale_luma
+from challenge.runtime import Runtime
+
+FP32 = Runtime.choose("fp32")
+SIDES = st.integers(1, 75)
+
+
+class Nearest(nn.Module):
+    def forward(self, luma):
+        return luma.repeat_interleave(4, -2).repeat_interleave(4, -1)
+
+
+class TileBound(Nearest):
+    """Its output depends on the whole tile, and on the place in it."""
+
+    def forward(self, luma):
+        output = super().forward(luma)
+        return output * luma[..., :1, :1] + torch.linspace(0, 1, output.shape[-1], device=luma.device)
+
+
+@given(
+    st.sampled_from(list(TILINGS)), st.integers(1, 12), st.data(), st.integers(1, 20), st.integers(1, 20), st.booleans()
+)
+def test_any_tiling_reassembles_any_scene(scheme, size, data, h, w, self_ensemble):
+    tiling = Tiling(scheme=scheme, size=size, overlap=data.draw(st.integers(0, size - 1)))
+    low = torch.rand(2, 3, h, w)
+    assert_close(
+        upscale_luma(Nearest(), low, Inference(tiling=tiling, self_ensemble=self_ensemble), FP32), Nearest()(low)
+    )
+
+
+@given(SIDES, SIDES)
+def test_basiclfsr_tiling_abuts_the_centres_of_mirrored_tiles(h, w):
+    low = torch.rand(1, 1, h, w)
+    padded = torch.from_numpy(np.pad(low, [(0, 0), (0, 0), (8, 23), (8, 23)], mode="symmetric"))
+    rows = [
+        torch.cat([TileBound()(padded[..., y : y + 32, x : x + 32])[..., 32:96, 32:96] for x in range(0, w, 16)], -1)
+        for y in range(0, h, 16)
+    ]
+    output = upscale_luma(TileBound(), low, Inference(tiling=TILINGS["basiclfsr"]), FP32)
+    assert_close(output, torch.cat(rows, -2)[..., : 4 * h, : 4 * w])
+
+
+@given(st.integers(32, 60), st.integers(32, 60))
+def test_epsw_uses_clamped_tiles_only_where_no_other_reaches(h, w):
+    low, grid = torch.rand(1, 1, h, w), torch.arange(128)
+    gaussian = torch.exp(-((grid[:, None] - 64) ** 2 + (grid - 64) ** 2) / (2 * 25**2))
+    sums, weights = torch.zeros(2, 2, 4 * h, 4 * w)
+    for top, left in product(range(0, h, 8), range(0, w, 8)):
+        y, x = min(top, h - 32), min(left, w - 32)
+        kind, weight = (0, gaussian) if (y, x) == (top, left) else (1, 1)
+        sums[kind, 4 * y : 4 * y + 128, 4 * x : 4 * x + 128] += weight * TileBound()(low[0, 0, y : y + 32, x : x + 32])
+        weights[kind, 4 * y : 4 * y + 128, 4 * x : 4 * x + 128] += weight
+    output = upscale_luma(TileBound(), low, Inference(tiling=TILINGS["epsw"]), FP32)
+    assert_close(output[0, 0], torch.where(weights[0] > 0, sums[0] / weights[0], sums[1] / weights[1]))
+
+
+@given(st.integers(1, 2000))
+def test_even_tiles_stay_inside_overlap_enough_and_are_few(length):
+    plan = plan_tiles(Tiling(), length, 1)
+    origins, size = np.array([y for y, _ in plan.weights]), plan.size[0]
+    assert (origins[0], origins[-1] + size, plan.padding) == (0, length, (0, 0))
+    assert size <= 32
+    assert (np.diff(origins) <= size - 4).all()
+    assert len(origins) == 1 or 28 * (len(origins) - 1) + 4 < length
+
+
+def test_the_self_ensemble_commutes_with_every_orientation():
+    low, inference = torch.rand(3, 3, 6, 9), Inference(self_ensemble=True)
+    output = upscale_luma(TileBound(), low, inference, FP32)
+    for turn in range(8):
+        assert_close(upscale_luma(TileBound(), orient(low, turn), inference, FP32), orient(output, turn))
+
+
+def test_non_finite_output_is_refused():
+    with pytest.raises(ValueError, match="NaN"):
+        upscale_luma(Nearest(), torch.full((1, 1, 4, 4), torch.nan), Inference(), FP32)
+
+
+def test_saved_views_have_the_given_luma_and_bicubic_chroma():
+    low, luma = 0.45 + 0.1 * torch.rand(2, 3, 5, 7, 3).double(), 0.3 + 0.4 * torch.rand(2, 3, 20, 28)
+    saved = rgb2ycbcr(add_colour(luma, low))
+    chroma = enlarge(torch.from_numpy(rgb2ycbcr(low.numpy())[..., 1:]).movedim(-1, 0)).movedim(0, -1)
+    np.testing.assert_allclose(saved[..., 0], 255 * luma, atol=0.5)
+    np.testing.assert_allclose(saved[..., 1:], chroma, atol=0.5)

@@ -1,0 +1,176 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from torch.testing import assert_close
+
+import models
+from challenge.data.datasets import find_training_data
+from challenge.data.patches import Sampling
+from challenge.files import read_record
+from challenge.runtime import Runtime
+from challenge.training import loop
+from challenge.training.job import CHECKPOINT, RECORD, WEIGHTS, Job
+from challenge.training.learner import Learner
+from challenge.training.losses import ohem_charbonnier
+from challenge.training.optimisers import Muon
+from challenge.training.presets import preset_recipe
+from challenge.training.recipe import Memory, Recipe
+from models.weights import read_checkpoint
+from tests.scenes import SMALL_DATA, write_scenes
+
+FP32 = Runtime.choose("fp32")
+RECIPE = Recipe(
+    network=models.configure("lftransmamba_k6", channels=16, groups=1, states=2),
+    sampling=Sampling(patch=4),
+    batch=3,
+    optimiser="muon",
+    ema_decay=0.9,
+    steps=6,
+    validations=3,
+)
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    return find_training_data(write_scenes(tmp_path_factory.mktemp("data"), SMALL_DATA[:3]))
+
+
+@pytest.fixture
+def job(data, tmp_path):
+    return Job("member", tmp_path / "member", RECIPE, data.training, data.validation)
+
+
+def batch():
+    return torch.rand(3, 5, 5, 4, 4), torch.rand(3, 5, 5, 16, 16)
+
+
+def test_ohem_averages_each_patchs_hardest_pixels():
+    output = torch.randn(2, 1, 1, 3, 5) * torch.tensor([1, 0.001]).reshape(2, 1, 1, 1, 1)
+    hardest = np.sort(np.sqrt(output.flatten(1).numpy() ** 2 + 1e-6))[:, -7:]
+    assert ohem_charbonnier(output, torch.zeros_like(output), 0.5).item() == pytest.approx(hardest.mean())
+
+
+def test_muon_agrees_with_pytorchs_on_flattened_convolutions():
+    ours = [torch.zeros(shape, requires_grad=True) for shape in [(16, 4, 3, 3), (16, 4, 3, 3), (40, 12)]]
+    theirs = [weight.detach().flatten(1).clone().requires_grad_() for weight in ours]
+    reference = torch.optim.Muon(theirs, 0.1, weight_decay=0, momentum=0.9, adjust_lr_fn="match_rms_adamw")
+    muon = Muon(ours, 0.1, 0.9, torch.float32)
+    for _ in range(3):
+        for a, b in zip(ours, theirs, strict=True):
+            a.grad = torch.randn_like(a)
+            b.grad = a.grad.flatten(1).clone()
+        muon.step()
+        reference.step()
+    for a, b in zip(ours, theirs, strict=True):
+        assert (a.flatten(1) - b).norm() < 0.03 * b.norm()  # PyTorch's iterates in bf16
+
+
+def test_the_published_schedule_converts_to_steps():
+    recipe = preset_recipe("paper", "gtf_tiny")
+    assert recipe.total_steps(epoch=800) == 18_000
+    rates = [recipe.rate(step, recipe.progress(step, 0, 800)) for step in (0, 7_999, 8_001, 17_999)]
+    assert rates == [4e-4, 4e-4, 2e-4, 1e-4]
+
+
+def test_the_first_budget_to_run_out_ends_training():
+    recipe = replace(RECIPE, steps=100, minutes=1.0)
+    assert [recipe.progress(*spent, 1) for spent in [(50, 6), (10, 45), (10, 99)]] == [0.5, 0.75, 1]
+
+
+@pytest.mark.parametrize(
+    ("memory", "randomness"), [(Memory(micro_batch=2), 0.0), (Memory(checkpoint_activations=True), 0.3)]
+)
+def test_saving_memory_leaves_the_gradients_alone(memory, randomness):
+    recipe = replace(RECIPE, network=replace(RECIPE.network, drop_path=randomness, mask_ratio=randomness), loss="ohem")
+    plain, frugal, patches = Learner(recipe, FP32), Learner(replace(recipe, memory=memory), FP32), batch()
+    assert_close(frugal.learn(*patches, 0), plain.learn(*patches, 0))
+    for ours, theirs in zip(frugal.optimisers, plain.optimisers, strict=True):  # their averages hold the gradients
+        assert_close(ours.state_dict()["state"], theirs.state_dict()["state"], rtol=1e-3, atol=1e-9)
+
+
+def test_checkpointing_keeps_fewer_activations():
+    def saved(memory):
+        learner, sizes = Learner(replace(RECIPE, memory=memory), FP32), []
+        with torch.autograd.graph.saved_tensors_hooks(lambda x: sizes.append(x.numel()) or x, lambda x: x):
+            learner.network(batch()[0])
+        return sum(sizes)
+
+    assert saved(Memory(checkpoint_activations=True)) < saved(Memory()) / 2
+
+
+def test_the_average_trails_the_weights_by_the_decay():
+    learner = Learner(RECIPE, FP32)
+    learner.step, start = 1000, learner.network.head.taps.weight.clone()
+    learner.learn(*batch(), 0.1)
+    assert_close(learner.average.head.taps.weight, 0.9 * start + 0.1 * learner.network.head.taps.weight)
+
+
+def test_the_weights_file_has_the_best_validated_weights(job, monkeypatch):
+    scores, seen = iter([30.0, 31.0, 29.0]), []
+
+    def validate(learner, _):
+        seen.append(learner.average.head.taps.weight.cpu().clone())
+        return next(scores)
+
+    monkeypatch.setattr(loop, "validate", validate)
+    job.run(FP32)
+    assert [torch.equal(models.load(job.folder / WEIGHTS).head.taps.weight, x) for x in seen] == [False, True, False]
+
+
+def interrupt(job, monkeypatch, step):
+    learn = Learner.learn
+
+    def learn_until(learner, *arguments):
+        if learner.step == step:
+            raise KeyboardInterrupt
+        return learn(learner, *arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Learner, "learn", learn_until)
+        with pytest.raises(KeyboardInterrupt):
+            job.run(FP32)
+
+
+def test_a_resumed_job_ends_with_the_weights_of_an_unbroken_one(job, monkeypatch, tmp_path, capsys):
+    unbroken = replace(job, folder=tmp_path / "unbroken")
+    unbroken.run(FP32)
+    interrupt(job, monkeypatch, step=3)
+    assert not job.is_finished()
+    job.run(FP32)
+    assert "resuming at step 2" in capsys.readouterr().err
+    assert job.is_finished()
+    resumed, straight = (read_checkpoint(one.folder / CHECKPOINT) for one in (job, unbroken))
+    for part in ("network", "average", "best"):
+        assert_close(resumed[part], straight[part], rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("damage", [lambda path: path.write_bytes(path.read_bytes()[:-99]), lambda path: path.unlink()])
+def test_without_a_usable_checkpoint_training_never_restarts_over_weights(job, damage, monkeypatch):
+    interrupt(job, monkeypatch, step=3)
+    damage(job.folder / CHECKPOINT)
+    with pytest.raises(ValueError, match=CHECKPOINT):
+        job.is_finished()
+
+
+def test_other_data_or_another_recipe_needs_a_new_folder(job):
+    job.run(FP32)
+    assert replace(job, recipe=replace(RECIPE, memory=Memory(micro_batch=1))).is_finished()
+    with pytest.raises(ValueError, match=r"steps was 6, now 7.*new folder"):
+        replace(job, recipe=replace(RECIPE, steps=7)).is_finished()
+    with pytest.raises(ValueError, match="architecture was lftransmamba, now gtf"):
+        replace(job, recipe=replace(RECIPE, network=models.configure("gtf", channels=16, heads=4))).is_finished()
+    with pytest.raises(ValueError, match=r"HCI_new/v1\.2\.mat is gone"):
+        replace(job, training=job.training[1:]).is_finished()
+
+
+def test_a_time_budget_ends_with_a_validation(job):
+    replace(job, recipe=replace(RECIPE, steps=None, minutes=0.005)).run(FP32)
+    assert read_record(job.folder / RECORD)["history"][-1]["seconds"] >= 0.3
+
+
+def test_diverged_weights_are_never_saved(job):
+    with pytest.raises(ValueError, match="diverged"):
+        replace(job, recipe=replace(RECIPE, learning_rate=1e30)).run(FP32)
+    assert [path.name for path in job.folder.iterdir()] == [RECORD]

@@ -1,0 +1,73 @@
+"""The long tests: whole commands in processes of their own."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.scenes import write_scenes
+
+pytestmark = pytest.mark.slow
+ROOT = Path(__file__).parents[1]
+
+
+def run(*command, cwd=ROOT, **variables):
+    result = subprocess.run(command, cwd=cwd, env=os.environ | variables, capture_output=True, text=True, check=False)
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+def lfsr(*arguments):
+    return json.loads(run(sys.executable, "-m", "challenge", *arguments, "--json"))
+
+
+def test_the_demo_beats_bicubic_and_serves_track_3(tmp_path):
+    folder = tmp_path / "it's a run"
+    result = json.loads(run("make", "-s", "track1", f"RUN={folder}", "PRESET=quick", "STEPS=600", "OPTIONS=--json"))
+    assert result["demo"]
+    assert result["psnr"]["leave_one_out"]["mean"] > result["psnr"]["bicubic"]["mean"] + 1
+    run(sys.executable, "-m", "challenge.pack", "--track", "3", "--run", folder)
+    assert lfsr("check", folder / "submissions/track3-val.zip", "--data", folder / "data")["valid"]
+
+
+def test_a_wheel_runs_away_from_the_checkout(tmp_path):
+    source = shutil.copytree(
+        ROOT, tmp_path / "source", ignore=shutil.ignore_patterns(".*", "runs", "datasets", "build")
+    )
+    run(sys.executable, "-m", "pip", "install", "--no-deps", "--target", tmp_path / "site", source)
+    elsewhere = {"cwd": tmp_path, "PYTHONPATH": str(tmp_path / "site")}
+    assert run(sys.executable, "-c", "import models; print(models.__file__)", **elsewhere).startswith(str(tmp_path))
+    run(tmp_path / "site/bin/lfsr", "run", "--track", "1", "--steps", "2", **elsewhere)
+    assert (tmp_path / "runs/demo/submissions/track1-val.zip").exists()
+
+
+def test_every_full_size_member_trains_and_upscales(tmp_path):
+    data = write_scenes(tmp_path / "data", ["Lytro/training/a"], height=128, width=128)
+    write_scenes(data, ["Lytro/test/b", "NTIRE_Val_Real/inference/01"], first_seed=1, height=32, width=40)
+    result = lfsr("run", "--track", "1", "--data", data, "--run", tmp_path / "run", "--preset", "paper", "--steps", "1")
+    assert list(result["weights"]) == ["gtf", "lf_det", "lftransmamba"]
+    assert Path(result["zips"][0]).exists()
+
+
+def published_scores(samples, *options):
+    result = lfsr(
+        "evaluate", "--weights", samples / "weights/LF_DET_0312.pth", "--data", samples / "datasets", *options
+    )
+    return {row["scene"]: (row["psnr"], row["ssim"]) for row in result["scenes"] if row["method"] != "bicubic"}
+
+
+def test_a_published_checkpoint_scores_as_it_does_in_basiclfsr(samples):
+    assert published_scores(samples, "--tiling", "basiclfsr", "--precision", "fp32") == {
+        "bicycle": pytest.approx((29.4447, 0.90739), abs=1e-4),
+        "ISO_Chart_1__Decoded": pytest.approx((27.6504, 0.94507), abs=1e-4),
+        "bottle": pytest.approx((38.4902, 0.98821), abs=1e-4),
+        "dragons": pytest.approx((34.2447, 0.95834), abs=1e-4),
+    }
+
+
+def test_the_default_inference_scores_no_lower_on_average(samples):
+    assert sum(psnr for psnr, _ in published_scores(samples).values()) / 4 >= 32.46
