@@ -2,10 +2,10 @@ ENVIRONMENT := $(or $(VIRTUAL_ENV),$(CONDA_PREFIX),.venv)
 PYTHON := "$(ENVIRONMENT)/bin/python"
 
 # Paths reach the shell as variables, so any character in them is safe.
-path = $(if $($1),$2 "$$$1")
-words = $(if $($1),$2 $($1))
-RUN_OPTIONS = $(call path,DATA,--data) $(call path,RUN,--run) $(call words,PRESET,--preset) \
-	$(call words,MODEL,--model) $(call words,MINUTES,--minutes) $(call words,STEPS,--steps) $(OPTIONS)
+path_option = $(if $($1),$2 "$$$1")
+option = $(if $($1),$2 $($1))
+RUN_OPTIONS = $(call path_option,DATA,--data) $(call path_option,RUN,--run) $(call option,PRESET,--preset) \
+	$(call option,MODEL,--model) $(call option,MINUTES,--minutes) $(call option,STEPS,--steps) $(OPTIONS)
 
 # Installs when pyproject.toml has changed. The torch pin applies only where there is no torch to replace.
 define install
@@ -32,7 +32,7 @@ track1 track2 track3: track%: setup
 	@$(PYTHON) -m challenge run --track $* $(RUN_OPTIONS)
 
 track2-check-budget: setup
-	@$(PYTHON) -m challenge budget $(call words,MODEL,--model) $(OPTIONS)
+	@$(PYTHON) -m challenge budget $(call option,MODEL,--model) $(OPTIONS)
 
 test: setup-dev
 	$(PYTHON) -m ruff check .

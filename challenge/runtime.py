@@ -9,7 +9,6 @@ from torch import Tensor, nn
 
 from challenge.options import Precision
 
-
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # see mallopt(3)
 
 
