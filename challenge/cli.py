@@ -31,9 +31,14 @@ def _run(arguments: Sequence[str] | None) -> int:
         config=(tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone),
     )
 
-    from challenge import commands  # only now, because importing torch takes seconds
+    import torch  # only now, because it takes seconds
 
-    report = getattr(commands, type(chosen).__name__.lower())(chosen)
+    from challenge import commands
+
+    try:
+        report = getattr(commands, type(chosen).__name__.lower())(chosen)
+    except (MemoryError, torch.OutOfMemoryError):
+        return _fail("out of memory. In training, add --micro-batch 1 --checkpoint-activations True; else lower --tile.")
     print(json.dumps(report.figures, indent=2) if chosen.json else report.text)
     return 0 if report.passed else 1
 

@@ -25,7 +25,7 @@ from challenge.runtime import Runtime
 from challenge.settings import change_network, choose_preset, data_or_demo, given, make_inference, make_recipes
 from challenge.tracks import EFFICIENCY_BUDGET, TRACKS, count_network
 from challenge.training.job import RECORD, WEIGHTS, Job
-from challenge.zips import zip_faults
+from challenge.zips import missing_halves, zip_faults
 from submission import encode_view
 
 run = run_track
@@ -34,12 +34,13 @@ run = run_track
 def pack(options: verbs.Pack) -> Report:
     track = TRACKS[options.track]
     folder, entry = find_trained(track, options.run)
-    if options.data and entry.data is None:
-        raise ValueError(
-            f"{folder.path} is a demo. Train on your data first: make track{track.number} DATA={options.data}"
-        )
     say(f"Packing Track {track.number} from the run {folder.path}.")
-    return pack_entry(track, folder, replace(entry, data=str(options.data)) if options.data else entry)
+    if not options.data:
+        return pack_entry(track, folder, entry)
+    folder.require_kind(demo=False)
+    report = pack_entry(track, folder, replace(entry, data=str(options.data)))
+    folder.remember_data(str(options.data.resolve()))
+    return report
 
 
 def train(options: verbs.Train) -> Report:
@@ -48,6 +49,8 @@ def train(options: verbs.Train) -> Report:
     (recipe,) = make_recipes([options.model], preset, options)
     loss = given(loss=options.loss, hard_fraction=options.hard_fraction)
     recipe = replace(recipe, network=change_network(recipe.network, options.set), **loss)
+    if options.hard_fraction and recipe.loss != "ohem":
+        raise ValueError(f"--hard-fraction needs --loss ohem; this recipe's loss is {recipe.loss}.")
     say(f"{options.model} in {options.run}: preset {preset}, on {runtime}.")
     data = find_training_data(data_or_demo(options, RunFolder(options.run).demo_data))
     describe_data(data, demo=options.data is None, leaves_out=True)
@@ -119,5 +122,5 @@ def check(options: verbs.Check) -> Report:
     by_phase = {phase: zip_faults(options.zip, inputs[phase]) for phase in named or inputs}
     phase, faults = min(by_phase.items(), key=lambda item: len(item[1]))
     summary = f"{options.zip}, against the {len(inputs[phase])} {phase} inputs: {len(faults) or 'no'} fault"
-    text = "\n".join([*faults, summary + ("." if len(faults) == 1 else "s.")])
+    text = "\n".join([*faults, summary + ("." if len(faults) == 1 else "s."), *missing_halves(inputs[phase])])
     return Report(text, {"valid": not faults, "phase": phase, "faults": faults}, passed=not faults)

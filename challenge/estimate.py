@@ -1,11 +1,12 @@
 """How long a run will take, from one timed forward pass of each network."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import torch
 
 import models
+from challenge.data import store
 from challenge.inference.tiling import plan_tiles
 from challenge.inference.upscale import Inference
 from challenge.runtime import Runtime
@@ -30,11 +31,15 @@ def estimate_seconds(job: Job, scenes: Sequence[Sequence[int]], inference: Infer
     limits = [60 * recipe.minutes] if recipe.minutes else []
     if steps := recipe.total_steps(job.sampler.epoch):
         passes = 3 + recipe.memory.checkpoint_activations  # a backward pass costs two forward ones
-        limits.append(steps * passes * recipe.batch * recipe.sampling.patch**2 * speed)
-    plans = (plan_tiles(inference.tiling, *size) for size in scenes)
-    return min(limits) + speed * inference.passes * sum(
-        len(plan.weights) * plan.size[0] * plan.size[1] for plan in plans
-    )
+        sizes = (store.validation_pair(scene).low.shape[2:] for scene in job.validation)
+        validated = _pixels(([min(n, recipe.validation_crop or n) for n in size] for size in sizes), Inference())
+        limits.append(speed * (steps * passes * recipe.batch * recipe.sampling.patch**2 + recipe.validations * validated))
+    return min(limits) + speed * _pixels(scenes, inference)
+
+
+def _pixels(sizes: Iterable[Sequence[int]], inference: Inference) -> int:
+    plans = (plan_tiles(inference.tiling, *size) for size in sizes)
+    return inference.passes * sum(len(plan.weights) * plan.size[0] * plan.size[1] for plan in plans)
 
 
 def in_words(seconds: float) -> str:

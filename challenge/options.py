@@ -80,6 +80,11 @@ class Run(TrainingOptions, InferenceOptions):
     external: Path | None = None
     """Track 3: more training scenes, in the official layout."""
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.trained_on and not self.weights:
+            raise ValueError("--trained-on describes the checkpoints in --weights, and there are none.")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Pack(Output):

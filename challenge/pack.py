@@ -26,7 +26,7 @@ from challenge.inference.member import Member
 from challenge.inference.upscale import add_colour
 from challenge.runs import Entry, RunFolder
 from challenge.tracks import Track
-from challenge.zips import name_in_zip, zip_faults
+from challenge.zips import missing_halves, name_in_zip, zip_faults
 from submission import write_zip
 
 DEMO_LABEL = "DEMO: made from rendered scenes. It is no challenge entry."
@@ -49,10 +49,11 @@ def pack(track: Track, run: RunFolder, entry: Entry) -> Report:
 
     scores = ensemble_report(entry.members, data.validation, bicubic, search)
     lines = [f"Track {track.number} of the run {run.path}, with {entry.inference}", "", scores.text, "", verdict]
-    lines += [f"Packed and checked {path}" for path in zips] + [label or None]
+    warnings = [warning for scenes in inputs.values() for warning in missing_halves(scenes)]
+    lines += [*(f"Packed and checked {path}" for path in zips), *warnings, label or None]
     facts = {"track": track.number, "run": str(run.path), "demo": entry.data is None, "official": data.official}
     text = "\n".join(line for line in lines if line is not None)
-    return Report(text, facts | {"zips": [str(path) for path in zips]} | scores.figures)
+    return Report(text, facts | {"zips": [str(path) for path in zips], "warnings": warnings} | scores.figures)
 
 
 def held_back(data: TrainingData, inputs: dict[str, list[Scene]]) -> set[str]:

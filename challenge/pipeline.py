@@ -19,7 +19,7 @@ from challenge.runs import RUNS, Entry, RunFolder
 from challenge.runtime import Runtime
 from challenge.settings import choose_preset, data_or_demo, make_inference, make_recipes
 from challenge.tracks import TRACKS, Track
-from challenge.training.job import Job
+from challenge.training.job import RECORD, Job
 
 Checkpoint = tuple[models.Network, models.Provenance]
 
@@ -32,6 +32,7 @@ def run_track(options: verbs.Run) -> Report:
     inference = make_inference(options, published if preset == "paper" else Inference())
     say(f"Track {track.number} in {run.path}: preset {preset}, on {runtime}.")
 
+    run.require_kind(demo=options.data is None)
     root = data_or_demo(options, run.demo_data)
     data, inputs = find_training_data(root), find_challenge_inputs(root)
     external = _external_scenes(track, data, options.external)
@@ -46,7 +47,7 @@ def run_track(options: verbs.Run) -> Report:
     sizes = [read_views(scene.path).shape[2:4] for scenes in inputs.values() for scene in scenes]
     sizes += [store.validation_pair(scene).low.shape[2:] for scene in data.validation]
     origins = {job.name: job.provenance() for job in jobs} | {str(path): one[1] for path, one in checkpoints.items()}
-    origins |= {name: models.load_with_provenance(run.weights(name))[1] for name in reused}
+    origins |= {name: _reused_provenance(run, name, data) for name in reused}
     for name, origin in origins.items():
         track.check_provenance(name, origin, data, held_back(data, inputs))
     train_unfinished(jobs, runtime, sizes, inference)
@@ -99,14 +100,22 @@ def _plan_members(
     earlier = run.entry(track.reuses) if track.reuses and not options.model else None
     if earlier:
         say(f"Reusing Track {track.reuses}'s members as they are: {', '.join(earlier.members)}.")
-    wanted = [] if earlier else [(name, name, data.training) for name in names]
-    wanted += [(name, f"{name}-external", data.training + external) for name in names if external]
-    recipes = make_recipes([model for model, _, _ in wanted], preset, options, full_size=bool(track.budget))
+    rounds = ({} if earlier else {"": data.training}) | ({"-external": data.training + external} if external else {})
+    recipes = make_recipes(names, preset, options, full_size=bool(track.budget))
     jobs = [
-        Job(name, run.member(name), recipe, scenes, data.validation)
-        for (_, name, scenes), recipe in zip(wanted, recipes, strict=True)
+        Job(name + suffix, run.member(name + suffix), recipe, scenes, data.validation)
+        for suffix, scenes in rounds.items()
+        for name, recipe in zip(names, recipes, strict=True)
     ]
     return earlier.members if earlier else [], jobs
+
+
+def _reused_provenance(run: RunFolder, name: str, data: TrainingData) -> models.Provenance:
+    origin = models.load_with_provenance(run.weights(name))[1]
+    trained_here = (run.member(name) / RECORD).exists()
+    if trained_here and set(origin.training_scenes) != set(store.digests(data.training).values()):
+        raise ValueError(f"{run.member(name)} was trained with other data. Choose a new folder with RUN= or --run.")
+    return origin
 
 
 def _load_checkpoint(path: Path, declared: Sequence[str]) -> Checkpoint:

@@ -1,13 +1,13 @@
 """A run folder, and the entries that it holds."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from challenge.files import read_record, write_record
 from challenge.inference.tiling import Tiling
 from challenge.inference.upscale import Inference
 from challenge.options import Precision
-from challenge.tracks import Track
+from challenge.tracks import TRACKS, Track
 from challenge.training.job import WEIGHTS
 
 RUNS = Path("runs")
@@ -52,6 +52,17 @@ class RunFolder:
         record = read_record(self._entry_path(track))
         inference = record.pop("inference")
         return Entry(inference=Inference(**inference | {"tiling": Tiling(**inference["tiling"])}), **record)
+
+    def require_kind(self, *, demo: bool) -> None:
+        """A demo and real data never share a folder, where one's zips would replace the other's."""
+        if any(entry and (entry.data is None) != demo for entry in map(self.entry, TRACKS)):
+            holds, fix = ("real data", "Give DATA= or --data") if demo else ("the demo", "Leave out the data")
+            raise ValueError(f"{self.path} holds a run on {holds}. {fix}, or choose a new folder with RUN= or --run.")
+
+    def remember_data(self, location: str) -> None:
+        for number, track in TRACKS.items():
+            if entry := self.entry(number):
+                self.save_entry(track, replace(entry, data=location))
 
     def serving(self, track: Track) -> tuple[Entry, float] | None:
         """The track's own entry, else the one that it may reuse, with the time when that was last run."""

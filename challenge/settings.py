@@ -1,6 +1,7 @@
 """Turn a verb's options into recipes and inference settings."""
 
 import json
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -16,6 +17,7 @@ from challenge.training.presets import preset_recipe
 from challenge.training.recipe import Recipe
 
 _DEMO_MINUTES = 3.0  # for all members together
+_STEPS_PER_VALIDATION = 200  # at least, so that a short run is not mostly validation
 
 
 def given(**values: Any) -> dict[str, Any]:
@@ -42,7 +44,10 @@ def make_recipes(
     share = minutes / len(names) if minutes and names else None
     budget: dict[str, Any] = {"steps": options.steps, "minutes": share} if share or options.steps else {}
     memory = given(micro_batch=options.micro_batch, checkpoint_activations=options.checkpoint_activations)
-    recipes = (preset_recipe(preset, name, full_size=full_size) for name in names)
+    recipes = [preset_recipe(preset, name, full_size=full_size) for name in names]
+    if options.steps:
+        most = math.ceil(options.steps / _STEPS_PER_VALIDATION)
+        recipes = [replace(one, validations=min(one.validations, most)) for one in recipes]
     return [replace(one, seed=options.seed, memory=replace(one.memory, **memory), **budget) for one in recipes]
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 
 import models
-from challenge.data.datasets import OFFICIAL_SETS, TrainingData
+from challenge.data.datasets import OFFICIAL_SETS, TrainingData, is_challenge_set
 from models.kernels import scan
 from profiling import Budget, Counts, count
 
@@ -36,7 +36,7 @@ class Track:
         self, name: object, origin: models.Provenance, data: TrainingData, held: Collection[str]
     ) -> None:
         """Raises unless such weights may enter. `held` has the digests of the validation and challenge scenes."""
-        if not set(held).isdisjoint(origin.training_scenes):
+        if set(held) & set(origin.training_scenes) or any(map(is_challenge_set, origin.training_sets or [])):
             raise ValueError(
                 f"{name} was trained on scenes that this run validates on or submits, which no track allows."
             )

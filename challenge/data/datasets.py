@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 OFFICIAL_SETS = frozenset({"EPFL", "HCI_new", "HCI_old", "INRIA_Lytro", "Stanford_Gantry"})
+_CHALLENGE_SET = re.compile(r"NTIRE_(Val|Test)_(Real|Synth)", re.IGNORECASE)
 _HOLD_OUT_EVERY = 10
 
 _LAYOUT = """Expected:
@@ -47,10 +48,18 @@ def mat_files(folder: Path, *, nested: bool = False) -> list[Path]:
     return sorted(path for path in paths if not path.name.startswith("."))
 
 
+def is_challenge_set(name: str) -> bool:
+    return bool(_CHALLENGE_SET.search(name))
+
+
 def find_scenes(root: Path, split: str) -> list[Scene]:
     if not root.is_dir():
         raise _layout_error(root, "there is no such folder")
     folders = sorted(folder for folder in root.iterdir() if not folder.name.startswith("."))
+    for folder in folders:
+        if is_challenge_set(folder.name):  # a misplaced input must neither drop out of the zip nor be trained on
+            for stray in set(mat_files(folder, nested=True)) - set(mat_files(folder / "inference")):
+                raise _layout_error(root, f"{stray} is a challenge input, and belongs in {folder / 'inference'}")
     return [Scene(path, folder.name) for folder in folders for path in mat_files(folder / split)]
 
 
@@ -83,7 +92,7 @@ def find_challenge_inputs(root: Path) -> dict[str, list[Scene]]:
     """The low-resolution inputs of each phase that has any: "val", "test" or both."""
     phases: dict[str, dict[tuple[str, str], Scene]] = {}
     for scene in require_scenes(root, "inference"):
-        match = re.fullmatch(r"NTIRE_(Val|Test)_(Real|Synth)", scene.set, re.IGNORECASE)
+        match = _CHALLENGE_SET.fullmatch(scene.set)
         if not match:
             raise _layout_error(root, f"cannot tell which zip the inputs in {scene.set} belong to")
         twin = phases.setdefault(match[1].lower(), {}).setdefault((scene.group, scene.name), scene)

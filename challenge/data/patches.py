@@ -26,9 +26,10 @@ class Sampling:
 class PatchSampler:
     def __init__(self, scenes: Sequence[Scene], sampling: Sampling, seed: int) -> None:
         self.size, self.seed = SCALE * sampling.patch, seed
-        self.sources: list[tuple[np.ndarray, list[int]]] = []
+        self.sources: list[tuple[str, list[int]]] = []  # file names, as each open map would hold a descriptor
         crops = []
-        for scene, luma in zip(scenes, store.for_each(store.training_luma, scenes), strict=True):
+        for scene in scenes:
+            luma = store.training_luma(scene)
             side, _, h, w = luma.shape
             if min(h, w) < self.size:
                 raise ValueError(
@@ -36,14 +37,15 @@ class PatchSampler:
                     f"{self.size}x{self.size}. Remove the scene, or use another preset."
                 )
             for views in filter(None, (select_views(selection, side) for selection in sampling.selections)):
-                self.sources.append((luma, views))
+                self.sources.append((str(luma.filename), views))
                 crops.append(np.prod([max(n - _EPOCH_CROP, 0) // sampling.epoch_stride + 1 for n in (h, w)]))
         self.epoch = int(sum(crops))  # patches
         self.ends = np.cumsum(crops)
 
     def target(self, index: int) -> Tensor:
         random = np.random.default_rng([self.seed, index])
-        luma, views = self.sources[np.searchsorted(self.ends, random.integers(self.epoch), side="right")]
+        path, views = self.sources[np.searchsorted(self.ends, random.integers(self.epoch), side="right")]
+        luma = np.load(path, mmap_mode="r")
         y, x = (random.integers(side - self.size + 1) for side in luma.shape[2:])
         crop = luma[:, :, y : y + self.size, x : x + self.size][np.ix_(views, views)]
         return orient(torch.from_numpy(crop.astype(np.float32) / store.WHITE), int(random.integers(ORIENTATIONS)))

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -35,7 +36,7 @@ def _folder() -> Path:
     return Path(os.environ.get("LFSR_CACHE") or Path.home() / ".cache" / "lfsr") / "store-1"
 
 
-def _cached(name: str, compute: Callable[[], np.ndarray]) -> np.ndarray:
+def _cached(name: str, compute: Callable[[], np.ndarray]) -> np.memmap:
     path = _folder() / f"{name}.npy"
     try:
         return np.load(path, mmap_mode="r")
@@ -52,7 +53,7 @@ def digest(scene: Scene) -> str:
     return _cached(f"digests/{key}", lambda: np.array([file_digest(scene.path)])).item()
 
 
-def training_luma(scene: Scene) -> np.ndarray:
+def training_luma(scene: Scene) -> np.memmap:
     """16-bit luma (u, v, h, w) of 9x9 views where the scene has them, else of 5x5."""
 
     def decode() -> np.ndarray:
@@ -90,9 +91,13 @@ def digests(scenes: Sequence[Scene]) -> dict[str, str]:
 
 def prepare(training: Sequence[Scene], validation: Sequence[Scene]) -> None:
     """Decode every scene, so that a damaged one, or one that would leak into training, stops a run at its start."""
-    for_each(training_luma, training)
-    for_each(lambda scene: validation_pair(scene).low.shape, validation)
-    trained = {digest(scene): scene for scene in training}
-    for scene in validation:
-        if twin := trained.get(digest(scene)):
-            raise ValueError(f"{twin.path} is the validation scene {scene.path}, and must not be trained on.")
+    trained = for_each(lambda scene: _thumbnail(training_luma(scene)) / WHITE, training)
+    held = for_each(lambda scene: _thumbnail(validation_pair(scene).truth.numpy()), validation)
+    for (scene, ours), (other, theirs) in product(zip(training, trained, strict=True), zip(validation, held, strict=True)):
+        if ours.shape == theirs.shape and np.abs(ours - theirs).max() < 1 / 255:  # however each was saved
+            raise ValueError(f"{scene.path} is the validation scene {other.path}, and must not be trained on.")
+
+
+def _thumbnail(lf: np.ndarray) -> np.ndarray:
+    """Samples of the central view that cropping to a multiple of 4 leaves in place."""
+    return lf[len(lf) // 2, len(lf) // 2, SCALE - 1 :: SCALE, SCALE - 1 :: SCALE].astype(np.float32)

@@ -1,5 +1,6 @@
 """One network's training as a folder, which resumes and is never trained over."""
 
+import io
 import json
 import shutil
 import subprocess
@@ -94,8 +95,10 @@ class Job:
         return without_version(checkpoint, path)
 
     def _save(self, learner: Learner) -> None:
+        buffer = io.BytesIO()  # torch.save would report a full disk as an internal error
+        torch.save({"format_version": FORMAT_VERSION} | learner.state_dict(), buffer)
         with atomic(self.folder / CHECKPOINT) as temporary:
-            torch.save({"format_version": FORMAT_VERSION} | learner.state_dict(), temporary)
+            temporary.write_bytes(buffer.getbuffer())
         if learner.history:
             with atomic(self.folder / WEIGHTS) as temporary:
                 models.save(learner.best, temporary, self.provenance())

@@ -17,6 +17,7 @@ from challenge.training.learner import Learner
 from models import SCALE
 
 _CHECKPOINT_SECONDS = 120
+_TRAINING_PER_VALIDATION = 5  # under a time budget, the least ratio of their times
 _REPORT_SECONDS = 0.5  # reading the loss waits for the device, so it is not read at every step
 
 
@@ -26,7 +27,7 @@ def train(
     """Spend what is left of the recipe's budget. `save` is called after each validation, and every two minutes."""
     recipe = learner.recipe
     spent = recipe.progress(learner.step, learner.seconds, sampler.epoch)
-    losses, ticked, saved, reported = [], None, time.monotonic(), 0.0
+    losses, ticked, saved, reported, affordable = [], None, time.monotonic(), 0.0, 0.0
     with progress(desc=name, total=1, initial=spent, bar_format="{l_bar}{bar}| {elapsed}<{remaining}{postfix}") as bar:
         while spent < 1:
             indices = range(learner.step * recipe.batch, (learner.step + 1) * recipe.batch)
@@ -36,7 +37,8 @@ def train(
             now = time.monotonic()
             learner.seconds += now - (ticked or now)  # the first step compiles kernels, and is not charged
             ticked, before, spent = now, spent, recipe.progress(learner.step, learner.seconds, sampler.epoch)
-            validating = int(spent * recipe.validations) > int(before * recipe.validations)
+            due = int(spent * recipe.validations) > int(before * recipe.validations)
+            validating = due and (spent == 1 or not recipe.minutes or now >= affordable)
             saving = validating or now - saved > _CHECKPOINT_SECONDS
 
             if saving or now - reported > _REPORT_SECONDS:
@@ -46,6 +48,7 @@ def train(
                 bar.update(spent - bar.n)
             if validating:
                 learner.record(validate(learner, validation), loss)
+                affordable = now + (1 + _TRAINING_PER_VALIDATION) * (time.monotonic() - now)
                 bar.set_postfix_str(_status(learner, loss, rate), refresh=False)
             if saving:
                 save()

@@ -15,6 +15,7 @@ import models
 from challenge import pack
 from challenge.cli import main
 from challenge.data.datasets import OFFICIAL_SETS
+from challenge.data.mat import read_rgb, write_mat
 from challenge.training.job import Job
 from tests.models.test_foreign import K6, synthetic_state
 from tests.scenes import SMALL_DATA, write_scenes
@@ -121,6 +122,26 @@ def test_track_3_reuses_track_1_and_prefers_real_data_to_a_later_demo(trained, l
     assert "make track2" in lfsr("pack --track 2", fails=True)
 
 
+def test_track_3_never_reuses_members_on_other_data(trained, lfsr):
+    assert "holds a run on real data" in lfsr(f"run --track 3 --run {RUN}", fails=True)
+    assert not (RUN / "data").exists()
+    write_scenes(Path("data"), ["Lytro/training/new"], first_seed=40)
+    assert "trained with other data" in lfsr("run --track 3 --data data --preset quick", fails=True)
+
+
+def test_packing_remembers_where_the_data_went(trained, lfsr):
+    Path("data").rename("moved")
+    lfsr("pack --track 1 --data moved")
+    assert json.loads((RUN / "track1.json").read_text())["data"] == str(Path("moved").resolve())
+
+
+def test_half_of_the_inputs_never_passes_in_silence(trained, lfsr):
+    Path("data/NTIRE_Val_Synth/inference").rename("data/NTIRE_Val_Synth/test")
+    assert "01.mat is a challenge input" in lfsr(TRACK_1, fails=True)
+    shutil.rmtree("data/NTIRE_Val_Synth")
+    assert "none for Synth" in lfsr(TRACK_1)["warnings"][0]
+
+
 def test_a_foreign_checkpoint_joins_track_3_and_other_tracks_only_when_declared(trained, lfsr):
     state = synthetic_state(K6)
     torch.save(state | {"upsampling.3.weight": state["upsampling.3.weight"] / 1000}, "theirs.pth")
@@ -137,6 +158,7 @@ def test_a_foreign_checkpoint_joins_track_3_and_other_tracks_only_when_declared(
         (lambda origin: {"teacher": "big"}, 1, "pretrained"),
         (lambda origin: {"starting_weights": "big"}, 1, "pretrained"),
         (lambda origin: {"training_sets": ["Rendered"]}, 1, "external data"),
+        (lambda origin: {"training_sets": ["NTIRE_Val_Real"]}, 3, "no track allows"),
         (lambda origin: {"training_scenes": origin.selection_scenes}, 3, "no track allows"),
     ],
 )
@@ -167,7 +189,7 @@ def test_incomplete_data_is_an_error_that_shows_the_layout(lost, untrained, lfsr
 
 
 def test_a_validation_scene_among_the_training_scenes_is_an_error(untrained, lfsr):
-    shutil.copy("data/Lytro/test/real.mat", "data/HCI_new/training/copy.mat")
+    write_mat(Path("data/HCI_new/training/copy.mat"), read_rgb(Path("data/Lytro/test/real.mat")).float().numpy())
     assert "copy.mat is the validation scene" in lfsr(TRACK_1, fails=True)
 
 

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -168,6 +169,24 @@ def test_other_data_or_another_recipe_needs_a_new_folder(job):
 def test_a_time_budget_ends_with_a_validation(job):
     replace(job, recipe=replace(RECIPE, steps=None, minutes=0.005)).run(FP32)
     assert read_record(job.folder / RECORD)["history"][-1]["seconds"] >= 0.3
+
+
+def test_slow_validation_does_not_eat_a_time_budget(job, monkeypatch):
+    clock = SimpleNamespace(now=1.0)
+
+    def taking(seconds, result):
+        def advance(learner, *_):
+            clock.now += seconds
+            learner.step += seconds == 1
+            return result
+
+        return advance
+
+    monkeypatch.setattr(loop, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    monkeypatch.setattr(Learner, "learn", taking(1, torch.zeros(())))
+    monkeypatch.setattr(loop, "validate", taking(10, 30.0))
+    replace(job, recipe=replace(RECIPE, steps=None, minutes=3.0, validations=30)).run(FP32)
+    assert read_record(job.folder / RECORD)["history"][-1]["step"] >= 150
 
 
 def test_diverged_weights_are_never_saved(job):
