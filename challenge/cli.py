@@ -38,7 +38,9 @@ def _run(arguments: Sequence[str] | None) -> int:
     try:
         report = getattr(commands, type(chosen).__name__.lower())(chosen)
     except (MemoryError, torch.OutOfMemoryError):
-        return _fail("out of memory. In training, add --micro-batch 1 --checkpoint-activations True; else lower --tile.")
+        return _fail(
+            "out of memory. In training, add --micro-batch 1 --checkpoint-activations True; else lower --tile."
+        )
     print(json.dumps(report.figures, indent=2) if chosen.json else report.text)
     return 0 if report.passed else 1
 

@@ -33,7 +33,9 @@ def estimate_seconds(job: Job, scenes: Sequence[Sequence[int]], inference: Infer
         passes = 3 + recipe.memory.checkpoint_activations  # a backward pass costs two forward ones
         sizes = (store.validation_pair(scene).low.shape[2:] for scene in job.validation)
         validated = _pixels(([min(n, recipe.validation_crop or n) for n in size] for size in sizes), Inference())
-        limits.append(speed * (steps * passes * recipe.batch * recipe.sampling.patch**2 + recipe.validations * validated))
+        limits.append(
+            speed * (steps * passes * recipe.batch * recipe.sampling.patch**2 + recipe.validations * validated)
+        )
     return min(limits) + speed * _pixels(scenes, inference)
 
 

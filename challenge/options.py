@@ -109,7 +109,7 @@ class Train(TrainingOptions):
     """
 
     model: str
-    """gtf, gtf_tiny, lf_det, lf_det_0312, lftransmamba, lftransmamba_k6 or lftransmamba_k24."""
+    """gtf, gtf_tiny, lf_det, lf_det_0312, lftransmamba, lftransmamba_k6, lftransmamba_k24, epit or distg_ssr."""
     run: Path
     """The folder to train in."""
     set: tuple[str, ...] = ()

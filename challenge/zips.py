@@ -18,7 +18,10 @@ def name_in_zip(scene: Scene) -> str:
 def missing_halves(scenes: Sequence[Scene]) -> list[str]:
     """A warning where the inputs cannot make a whole entry."""
     absent = {"Real", "Synth"} - {scene.group for scene in scenes}
-    return [f"INCOMPLETE: there are inputs in {scenes[0].set}, but none for {group}. An entry needs both." for group in absent]
+    return [
+        f"INCOMPLETE: there are inputs in {scenes[0].set}, but none for {group}. An entry needs both."
+        for group in absent
+    ]
 
 
 def zip_faults(path: Path, scenes: Sequence[Scene]) -> list[str]:

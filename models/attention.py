@@ -1,10 +1,24 @@
 """Self-attention over a grid of tokens, and the transformer layer of LF-DET and LFTransMamba."""
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from models.kernels.attention import attend
 from models.layers import ChannelNorm, DropPath, GridConv, GridFeedForward
+
+
+def head_width(channels: int, heads: int) -> int:
+    if channels % heads:
+        raise ValueError(f"{heads} attention heads do not divide {channels} channels.")
+    return channels // heads
+
+
+def band_mask(epis: Tensor, reach: int) -> Tensor:
+    """For epipolar images (..., views, positions, c): a token sees every view, within `reach` of its position."""
+    views, length = epis.shape[-3:-1]
+    position = torch.arange(length, device=epis.device).repeat(views)
+    return (position[:, None] - position).abs() <= reach
 
 
 class GridAttention(nn.Module):
@@ -15,17 +29,15 @@ class GridAttention(nn.Module):
 
     def __init__(self, channels: int, heads: int, *, bias: bool, reduction: int = 1) -> None:
         super().__init__()
-        if channels % heads:
-            raise ValueError(f"{heads} attention heads do not divide {channels} channels.")
-        self.heads = heads
+        self.head_shape = heads, head_width(channels, heads)
         self.query = nn.Linear(channels, channels, bias=bias)
         self.key_value = nn.Linear(channels, 2 * channels, bias=bias)
         self.out = nn.Linear(channels, channels, bias=bias)
         self.reduce = _Reduction(channels, reduction) if reduction > 1 else nn.Identity()
 
     def forward(self, grid: Tensor, mask: Tensor | None = None) -> Tensor:
-        query = _as_sequences(self.query(grid)).unflatten(-1, (self.heads, -1))
-        key_value = _as_sequences(self.key_value(self.reduce(grid))).unflatten(-1, (2, self.heads, -1))
+        query = _as_sequences(self.query(grid)).unflatten(-1, self.head_shape)
+        key_value = _as_sequences(self.key_value(self.reduce(grid))).unflatten(-1, (2, *self.head_shape))
         return self.out(attend(query, key_value, mask).reshape(grid.shape))
 
 

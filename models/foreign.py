@@ -7,9 +7,11 @@ from dataclasses import replace
 from einops import rearrange
 from torch import Tensor
 
+from models.distg_ssr import DistgSSRConfig
+from models.epit import EPITConfig
 from models.lf_det import LF_DET_0312, LFDETConfig
 from models.lftransmamba import LFTransMambaConfig
-from models.network import SCALE, Network, NetworkConfig
+from models.network import SCALE, VIEWS, Network, NetworkConfig
 from models.registry import build
 
 State = Mapping[str, Tensor]
@@ -20,6 +22,30 @@ _RENAMES = {
     r"^conv_init(?:_spa)?\.(\d)": r"stem.refine.\1.conv",
     r"^upsampling\.0": "head.expand",
     r"^upsampling\.3": "head.taps",
+    # EPIT
+    r"^altblock": "blocks",
+    r"\.conv\.(\d)": r".convs.\1.conv",
+    r"epi_trans\.linear_in": "transformer.widen",
+    r"epi_trans\.linear_out": "transformer.narrow",
+    r"epi_trans\.norm": "transformer.attention_norm",
+    r"epi_trans\.attention": "transformer",
+    r"epi_trans\.feed_forward\.0": "transformer.feed_forward_norm",
+    r"epi_trans\.feed_forward\.1": "transformer.feed_forward.0",
+    r"epi_trans\.feed_forward\.4": "transformer.feed_forward.2",
+    # DistgSSR
+    r"^init_conv": "lift.conv",
+    r"^(disentg(?:\.Group\.\d+)?)\.conv": r"\1.closing.conv",
+    r"^disentg\.": "",
+    r"\b(?:Group|Block)\b": "blocks",
+    r"SpaConv\.(\d)": r"spatial.\1.conv",
+    r"AngConv\.0": "angular.1",
+    r"AngConv\.2": "angular.3",
+    r"EPIConv\.0": "epipolar.1.conv",
+    r"EPIConv\.2": "epipolar.3",
+    r"\.fuse\.0": ".mix.0",
+    r"\.fuse\.2": ".mix.2.conv",
+    r"^upsample\.0": "expand",
+    r"^upsample\.2": "to_luma",
     # LF-DET
     r"spa_Transformer_Blocks": "spatial",
     r"ang_Transformer_Blocks": "angular",
@@ -65,7 +91,7 @@ def _count(state: State, pattern: str) -> int:
 def detect_config(state: State) -> NetworkConfig:
     """Read the architecture from keys and shapes.
 
-    Weights reveal neither the head count, nor the training rates, nor LF-DET's activation and chaining. These take
+    Weights do not reveal the heads, EPIT's reach, training rates, or LF-DET's activation and chaining. These take
     the published values: 0312's where the aggregation reads level 0, as only that variant's does.
     """
     if "blocks.0.cal.weight" in state:
@@ -85,7 +111,15 @@ def detect_config(state: State) -> NetworkConfig:
             expansion=len(state["layers.0.blocks.0.op_sai.out_norm.weight"]) // channels,
             transformer_layers=_count(state, r"layers\.0\.blocks\.0\.spa_trans\.(\d+)\."),
         )
-    raise ValueError("its keys are neither LF-DET's nor LFTransMamba's")
+    if "altblock.0.epi_trans.linear_in.weight" in state:
+        return EPITConfig(channels=len(state["conv_init0.0.weight"]), depth=_count(state, r"altblock\.(\d+)\."))
+    if "disentg.conv.weight" in state:
+        return DistgSSRConfig(
+            channels=len(state["disentg.conv.weight"]),
+            groups=_count(state, r"disentg\.Group\.(\d+)\."),
+            group_blocks=_count(state, r"disentg\.Group\.0\.Block\.(\d+)\."),
+        )
+    raise ValueError("its keys are not those of LF-DET, LFTransMamba, EPIT or DistgSSR")
 
 
 def _rename(key: str) -> str:
@@ -95,13 +129,19 @@ def _rename(key: str) -> str:
 
 
 def _reorder(name: str, tensor: Tensor) -> Tensor:
-    match name:
-        case "head.expand.weight":
-            return rearrange(tensor, "(c subpixel) ... -> (subpixel c) ...", subpixel=SCALE**2)
-        case "head.taps.weight":
-            return rearrange(tensor, "1 c y x -> (y x) c").flip(0)
-        case "view_embedding":
-            return rearrange(tensor, "1 c view 1 1 -> view c")
+    """Our layers keep the channel as the fastest axis."""
+    if name.startswith(("head.expand", "expand")):
+        return rearrange(tensor, "(c subpixel) ... -> (subpixel c) ...", subpixel=SCALE**2)
+    if name == "head.taps.weight":
+        return rearrange(tensor, "1 c y x -> (y x) c").flip(0)
+    if name == "view_embedding":
+        return rearrange(tensor, "1 c view 1 1 -> view c")
+    if name.endswith("angular.1.weight"):
+        return rearrange(tensor, "out c u v -> out (u v c)")
+    if name.endswith("angular.3.weight"):
+        return rearrange(tensor, "(c view) ... -> (view c) ...", view=VIEWS**2)
+    if name.endswith("epipolar.1.conv.weight"):
+        return rearrange(tensor, "out c 1 (x v) -> out (v c) 1 x", v=VIEWS)
     return tensor
 
 
@@ -109,6 +149,9 @@ def from_foreign(state: State) -> Network:
     """The network that a published state dict describes. Every tensor must find its place."""
     counters = ("total_ops", "total_params")  # left behind by thop
     state = {key.removeprefix("module."): value for key, value in state.items() if not key.endswith(counters)}
+    for key in [key for key in state if key.endswith("attention.in_proj_weight")]:
+        for part, weight in zip(("query", "key", "value"), state.pop(key).chunk(3), strict=True):
+            state[key.replace("in_proj_weight", f"{part}.weight")] = weight
     network = build(detect_config(state))
     ours, source_of = network.state_dict(), {_rename(key): key for key in state}
     if extra := source_of.keys() - ours.keys():

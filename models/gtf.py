@@ -8,8 +8,17 @@ import torch
 from einops import rearrange
 from torch import Tensor, nn
 
-from models.attention import GridAttention
-from models.layers import ChannelNorm, DropPath, GridConv, GridFeedForward, Head, Stem, conv_stack
+from models.attention import GridAttention, band_mask
+from models.layers import (
+    ChannelNorm,
+    DropPath,
+    GridFeedForward,
+    Head,
+    InputConv,
+    Stem,
+    conv_stack,
+    pointwise_feed_forward,
+)
 from models.network import VIEWS, Network, NetworkConfig
 
 _activation = partial(nn.LeakyReLU, 0.2)
@@ -62,29 +71,19 @@ class EPITransformer(nn.Module):
         self.attention = GridAttention(width, config.heads, bias=False)
         self.attention_scale = nn.Parameter(torch.full((width,), config.layer_scale))
         self.feed_forward_norm = ChannelNorm(width)
-        self.feed_forward = GridFeedForward(width, 2 * width) if config.ffn == "tp" else _pointwise_feed_forward(width)
+        self.feed_forward = GridFeedForward(width, 2 * width) if config.ffn == "tp" else pointwise_feed_forward(width)
         self.feed_forward_scale = nn.Parameter(torch.full((width,), config.layer_scale))
         self.narrow = nn.Linear(width, config.channels, bias=False)
         self.drop_path = DropPath(drop_path)
 
     def forward(self, epis: Tensor) -> Tensor:
         tokens = self.widen(epis.contiguous())
-        attended = self.attention(self.attention_norm(tokens), self._local_mask(epis))
+        mask = None if self.reach is None else band_mask(epis, self.reach)
+        attended = self.attention(self.attention_norm(tokens), mask)
         tokens = tokens.addcmul(self.drop_path(attended), self.attention_scale.to(tokens.dtype))
         mixed = self.feed_forward(self.feed_forward_norm(tokens))
         tokens = tokens.addcmul(self.drop_path(mixed), self.feed_forward_scale.to(tokens.dtype))
         return self.narrow(tokens)
-
-    def _local_mask(self, epis: Tensor) -> Tensor | None:
-        if self.reach is None:
-            return None
-        views, length = epis.shape[-3:-1]
-        position = torch.arange(length, device=epis.device).repeat(views)
-        return (position[:, None] - position).abs() <= self.reach
-
-
-def _pointwise_feed_forward(width: int) -> nn.Sequential:
-    return nn.Sequential(nn.Linear(width, 2 * width, bias=False), nn.ReLU(), nn.Linear(2 * width, width, bias=False))
 
 
 def shear(diagonals: Tensor, sign: int) -> Tensor:
@@ -170,7 +169,7 @@ class MacroPixelPrior(nn.Module):
 
     def __init__(self, channels: int) -> None:
         super().__init__()
-        self.lift = GridConv(1, channels)
+        self.lift = InputConv(channels)
         self.mix = nn.Linear(2 * channels, channels, bias=False)
 
     def forward(self, features: Tensor, luma: Tensor) -> Tensor:

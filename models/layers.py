@@ -16,14 +16,36 @@ class GridConv(nn.Module):
     """A 2-D convolution of (..., rows, columns, c); on features, of each view alone."""
 
     def __init__(
-        self, inputs: int, outputs: int, size: int = 3, *, stride: int = 1, groups: int = 1, bias: bool = False
+        self,
+        inputs: int,
+        outputs: int,
+        size: int | tuple[int, int] = 3,
+        *,
+        stride: int = 1,
+        groups: int = 1,
+        bias: bool = False,
     ) -> None:
         super().__init__()
-        self.conv = nn.Conv2d(inputs, outputs, size, stride, padding=(size - 1) // 2, groups=groups, bias=bias)
+        rows, columns = (size, size) if isinstance(size, int) else size
+        padding = (rows - 1) // 2, (columns - 1) // 2
+        self.conv = nn.Conv2d(inputs, outputs, size, stride, padding, groups=groups, bias=bias)
 
     def forward(self, grid: Tensor) -> Tensor:
         images = grid.flatten(0, -4).contiguous().permute(0, 3, 1, 2)
         return self.conv(images).permute(0, 2, 3, 1).unflatten(0, grid.shape[:-3])
+
+
+class InputConv(GridConv):
+    """The first convolution of the luma. bf16 has fewer bits than the input, so only its result is rounded."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__(1, channels)
+
+    def forward(self, grid: Tensor) -> Tensor:
+        device = "cuda" if grid.is_cuda else "cpu"
+        with torch.autocast(device, enabled=False):
+            features = super().forward(grid)
+        return features.to(torch.get_autocast_dtype(device)) if torch.is_autocast_enabled(device) else features
 
 
 class ChannelNorm(nn.LayerNorm):
@@ -47,15 +69,12 @@ class Stem(nn.Module):
 
     def __init__(self, channels: int, activation: Activation) -> None:
         super().__init__()
-        self.lift = GridConv(1, channels)
+        self.lift = InputConv(channels)
         self.refine = conv_stack(channels, 3, activation).append(activation())
 
     def forward(self, luma: Tensor) -> Tensor:
-        # bf16 has fewer bits than the input, so round only after the first differences are taken.
-        with torch.autocast("cuda" if luma.is_cuda else "cpu", enabled=False):
-            lifted = self.lift(luma)
-        refined = self.refine(lifted)
-        return refined + lifted.to(refined.dtype)
+        lifted = self.lift(luma)
+        return lifted + self.refine(lifted)
 
 
 class Head(nn.Module):
@@ -108,3 +127,7 @@ class GridFeedForward(nn.Sequential):
 
     def __init__(self, channels: int, hidden: int) -> None:
         super().__init__(nn.Linear(channels, hidden), depthwise_conv(hidden), nn.GELU(), nn.Linear(hidden, channels))
+
+
+def pointwise_feed_forward(width: int) -> nn.Sequential:
+    return nn.Sequential(nn.Linear(width, 2 * width, bias=False), nn.ReLU(), nn.Linear(2 * width, width, bias=False))

@@ -76,8 +76,8 @@ class LFDETBlock(nn.Module):
         for size, layer in enumerate(self.angular, start=1):
             scales.append(in_windows(layer, scales[-1] if self.chained and scales else features, size))
         stacked = torch.stack(scales, dim=-2)
-        weights = self.choose(stacked.flatten(-2)).softmax(dim=-1).to(stacked.dtype)
-        return (stacked * weights.unsqueeze(-1)).sum(dim=-2, dtype=stacked.dtype)
+        weights = self.choose(stacked.flatten(-2)).softmax(dim=-1, dtype=stacked.dtype)
+        return (stacked * weights.unsqueeze(-1)).sum(dim=-2)
 
 
 def _level_convs(c: int, activation: Activation) -> nn.Sequential:
@@ -107,7 +107,7 @@ class LFDET(Network):
                 nn.init.xavier_normal_(module.weight)
 
     def residual(self, luma: Tensor) -> Tensor:
-        outputs = [self.stem(luma)]
+        outputs = [self.stem(luma).float()]  # twenty layers add to this stream; rounding each sum to bf16 costs PSNR
         for block in self.blocks:
             outputs.append(block(outputs[-1]))
         for level in reversed(range(len(self.blocks))):  # each level becomes its sum with all deeper ones

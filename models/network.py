@@ -1,13 +1,9 @@
 """What every network shares: luma in, luma out, as a learned residual over bicubic."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import torch.nn.functional as F
 from torch import Tensor, nn
-
-if TYPE_CHECKING:
-    from models.layers import Head
 
 SCALE = 4
 VIEWS = 5  # per side of the view grid
@@ -26,18 +22,23 @@ class Network(nn.Module):
     """Maps luma (b, u, v, h, w) in [0, 1] to (b, u, v, 4h, 4w)."""
 
     blocks: nn.ModuleList  # the units of activation checkpointing
-    head: "Head"
 
     def __init__(self, config: NetworkConfig) -> None:
         super().__init__()
         self.config = config
 
+    @property
+    def last_weight(self) -> Tensor:
+        """The weight that, at zero, makes the residual zero."""
+        return self.get_parameter("head.taps.weight")
+
     def residual(self, luma: Tensor) -> Tensor:
-        """What bicubic misses: (b, u, v, h, w, 1) to (b, u, v, 4h, 4w)."""
+        """What interpolation misses: (b, u, v, h, w, 1) to (b, u, v, 4h, 4w)."""
         raise NotImplementedError
+
+    def interpolate(self, luma: Tensor) -> Tensor:
+        return F.interpolate(luma.flatten(1, 2), scale_factor=SCALE, mode="bicubic").unflatten(1, luma.shape[1:3])
 
     def forward(self, luma: Tensor) -> Tensor:
         scaled = (luma - self.config.input_centre) * self.config.input_gain
-        residual = self.residual(scaled.unsqueeze(-1))
-        bicubic = F.interpolate(luma.flatten(1, 2), scale_factor=SCALE, mode="bicubic")
-        return bicubic.reshape(residual.shape).add(residual, alpha=self.config.output_gain)
+        return self.interpolate(luma).add(self.residual(scaled.unsqueeze(-1)), alpha=self.config.output_gain)

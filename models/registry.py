@@ -6,6 +6,8 @@ from dataclasses import fields, replace
 from difflib import get_close_matches
 from typing import Any, Literal, get_args, get_origin
 
+from models.distg_ssr import DistgSSR, DistgSSRConfig
+from models.epit import EPIT, EPITConfig
 from models.gtf import GTF, GTF_TINY, GTFConfig
 from models.lf_det import LF_DET_0312, LFDET, LFDETConfig
 from models.lftransmamba import LFTRANSMAMBA_K6, LFTRANSMAMBA_K24, LFTransMamba, LFTransMambaConfig
@@ -16,6 +18,8 @@ ARCHITECTURES: dict[str, tuple[type[NetworkConfig], Callable[[Any], Network]]] =
     "gtf": (GTFConfig, GTF),
     "lf_det": (LFDETConfig, LFDET),
     "lftransmamba": (LFTransMambaConfig, LFTransMamba),
+    "epit": (EPITConfig, EPIT),
+    "distg_ssr": (DistgSSRConfig, DistgSSR),
 }
 
 PUBLISHED: dict[str, NetworkConfig] = {
@@ -26,6 +30,8 @@ PUBLISHED: dict[str, NetworkConfig] = {
     "lftransmamba": LFTransMambaConfig(),
     "lftransmamba_k6": LFTRANSMAMBA_K6,
     "lftransmamba_k24": LFTRANSMAMBA_K24,
+    "epit": EPITConfig(),
+    "distg_ssr": DistgSSRConfig(),
 }
 
 _MAY_BE_ZERO = {"reach", "first_level", "transformer_layers"}

@@ -93,7 +93,9 @@ def prepare(training: Sequence[Scene], validation: Sequence[Scene]) -> None:
     """Decode every scene, so that a damaged one, or one that would leak into training, stops a run at its start."""
     trained = for_each(lambda scene: _thumbnail(training_luma(scene)) / WHITE, training)
     held = for_each(lambda scene: _thumbnail(validation_pair(scene).truth.numpy()), validation)
-    for (scene, ours), (other, theirs) in product(zip(training, trained, strict=True), zip(validation, held, strict=True)):
+    for (scene, ours), (other, theirs) in product(
+        zip(training, trained, strict=True), zip(validation, held, strict=True)
+    ):
         if ours.shape == theirs.shape and np.abs(ours - theirs).max() < 1 / 255:  # however each was saved
             raise ValueError(f"{scene.path} is the validation scene {other.path}, and must not be trained on.")
 

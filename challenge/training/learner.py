@@ -24,7 +24,7 @@ class Learner:
         torch.manual_seed(recipe.seed)
         self.network = models.build(recipe.network).to(runtime.device)
         if recipe.zero_head:
-            nn.init.zeros_(self.network.head.taps.weight)
+            nn.init.zeros_(self.network.last_weight)
         self.best = copy.deepcopy(self.network).cpu()
         self.average = copy.deepcopy(self.network) if recipe.ema_decay else self.network
         if recipe.memory.checkpoint_activations:

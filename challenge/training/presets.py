@@ -26,6 +26,10 @@ def _lf_det(base: Recipe) -> Recipe:
     return replace(base, batch=3, learning_rate=2.5e-4, epochs=90, halving_epochs=15)
 
 
+def _basiclfsr(base: Recipe) -> Recipe:
+    return replace(base, epochs=51, halving_epochs=15)
+
+
 def _openmeow(base: Recipe) -> Recipe:
     """What LF-DET-0312 and LFTransMamba, from one team, have in common."""
     return replace(base, batch=3, betas=(0.99, 0.999), halving_epochs=80, ema_decay=0.999)
@@ -53,6 +57,8 @@ _PAPER = {
     "lftransmamba": _lftransmamba,
     "lftransmamba_k6": _lftransmamba_k6,
     "lftransmamba_k24": _lftransmamba,
+    "epit": _basiclfsr,
+    "distg_ssr": _basiclfsr,
 }
 
 # Track 1's members, cut down until a CPU can give them thousands of steps.

@@ -1,7 +1,9 @@
 """Mamba's selective scan in several directions at once, as one differentiable operator with a FLOP rule."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from importlib.util import find_spec
 from typing import Any
 
 import torch
@@ -50,14 +52,24 @@ def _chunk_states_shape(signal: Tensor, decay: Tensor) -> tuple[int, ...]:
     return directions, sequences, -(-length // scan_cpu.CHUNK), states, channels + -channels % WIDTH
 
 
+def _kernels(signal: Tensor) -> tuple[Callable[..., None], Callable[..., None], torch.device]:
+    """Forward, backward, and where they write. CUDA builds of PyTorch bring Triton on Linux only."""
+    if signal.is_cuda and find_spec("triton"):
+        from models.kernels import scan_gpu
+
+        return scan_gpu.forward, scan_gpu.backward, signal.device
+    return partial(launch, scan_cpu.forward), partial(launch, scan_cpu.backward), torch.device("cpu")
+
+
 @torch.library.custom_op(OPERATOR, mutates_args=())
 def _scan(
     signal: Tensor, selection: Tensor, step_weight: Tensor, step_bias: Tensor, decay: Tensor, orders: Tensor
 ) -> tuple[Tensor, Tensor]:
+    forward, _, device = _kernels(signal)
     prepared = _kernel_inputs([signal, selection, step_weight, step_bias, decay, orders])
-    output = torch.empty(len(orders), *prepared[0].shape)
-    chunk_states = torch.empty(_chunk_states_shape(signal, decay))
-    launch(scan_cpu.forward, *prepared, output, chunk_states)
+    output = torch.empty(len(orders), *prepared[0].shape, device=device)
+    chunk_states = output.new_empty(_chunk_states_shape(signal, decay))
+    forward(*prepared, output, chunk_states)
     return output[..., : signal.shape[-1]].sum(0).to(signal.device), chunk_states.to(signal.device)
 
 
@@ -70,11 +82,13 @@ def _(
 
 @torch.library.custom_op(f"{OPERATOR}_backward", mutates_args=())
 def _scan_backward(inputs: list[Tensor], chunk_states: Tensor, d_output: Tensor) -> list[Tensor]:
+    backward, device = _kernels(inputs[0])[1:]
     prepared = _kernel_inputs(inputs)
     sequences, _, channels = inputs[0].shape
-    d_signal, d_selection = torch.empty(len(chunk_states), *prepared[0].shape), torch.empty(prepared[1].shape)
-    d_parameters = [torch.zeros(sequences, *parameter.shape) for parameter in prepared[2:5]]
-    launch(scan_cpu.backward, *prepared, chunk_states, _padded(d_output), d_signal, d_selection, *d_parameters)
+    d_signal = torch.empty(len(chunk_states), *prepared[0].shape, device=device)
+    d_selection = d_signal.new_empty(prepared[1].shape)
+    d_parameters = [d_signal.new_zeros(sequences, *parameter.shape) for parameter in prepared[2:5]]
+    backward(*prepared, chunk_states, _padded(d_output), d_signal, d_selection, *d_parameters)
     d_signal, d_weight, d_bias, d_decay = (x[..., :channels].sum(0) for x in (d_signal, *d_parameters))
     gradients = d_signal, d_selection, d_weight.mT, d_bias, d_decay.mT
     return [gradient.to(x).contiguous() for gradient, x in zip(gradients, inputs[:-1], strict=True)]

@@ -25,11 +25,19 @@ def synthetic_state(name):
 
 
 @pytest.mark.parametrize(
-    ("name", "size", "stride"), [("lf_det", 32, 7), ("lf_det_0312", 32, 7), (K6, 8, 3), (K18, 6, 3)]
+    ("name", "h", "w", "stride"),
+    [
+        ("lf_det", 32, 32, 7),
+        ("lf_det_0312", 32, 32, 7),
+        (K6, 8, 8, 3),
+        (K18, 6, 6, 3),
+        ("epit", 14, 12, 3),
+        ("distg_ssr", 9, 7, 3),
+    ],
 )
-def test_an_authors_checkpoint_reproduces_the_reference_output(name, size, stride, tmp_path):
+def test_an_authors_checkpoint_reproduces_the_reference_output(name, h, w, stride, tmp_path):
     torch.save({"epoch": 1, "state_dict": synthetic_state(name)}, tmp_path / "model.pth")
-    mosaic = torch.from_numpy(np.random.RandomState(12345).rand(1, 5 * size, 5 * size)).float()
+    mosaic = torch.from_numpy(np.random.RandomState(12345).rand(1, 5 * h, 5 * w)).float()
     with torch.no_grad():
         output = models.load(tmp_path / "model.pth")(rearrange(mosaic, "b (u h) (v w) -> b u v h w", u=5, v=5))
     sampled = rearrange(output, "1 u v h w -> (u h) (v w)")[::stride, ::stride]
@@ -59,7 +67,7 @@ def test_data_parallel_prefixes_and_thop_counters_change_nothing(tmp_path):
         (lambda state: state | {"upsampling.0.weight": torch.zeros(128, 32, 1, 1)}, "not that of a 4x"),
         (lambda state: state | {"extra.weight": torch.zeros(1)}, "unknown tensor, extra.weight"),
         (lambda state: {key: state[key] for key in state if key != "mask_token"}, "no tensor for mask_token"),
-        (lambda state: {"body.weight": torch.zeros(1)}, "neither LF-DET's nor LFTransMamba's"),
+        (lambda state: {"body.weight": torch.zeros(1)}, "not those of LF-DET"),
         (lambda state: state | {"mask_token": torch.full((32,), torch.nan)}, "NaN"),
         (lambda state: {"state_dict": state, "args": Path("an object")}, "unsafe"),
     ],

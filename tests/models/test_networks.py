@@ -14,6 +14,8 @@ SMALL = {
     "lf_det": {"channels": 16, "depth": 1},
     "lf_det_0312": {"channels": 16, "depth": 1},
     "lftransmamba": {"channels": 20, "groups": 1},
+    "epit": {"channels": 16, "depth": 1},
+    "distg_ssr": {"channels": 16, "groups": 1},
 }
 
 
@@ -28,9 +30,9 @@ def test_any_view_size_works_and_the_samples_of_a_batch_stay_apart(name, h, w):
 
 @pytest.mark.parametrize("name", SMALL)
 def test_every_parameter_learns_in_bf16_and_the_output_stays_fp32(name):
-    network = models.build(name, drop_path=0.0, **SMALL[name])
+    network = models.build(name, **SMALL[name])
     with torch.autocast("cpu", torch.bfloat16):
-        output = network(torch.rand(1, 5, 5, 6, 7))
+        output = network(torch.rand(2, 5, 5, 6, 7))
     output.square().mean().backward()
     assert output.dtype == torch.float32
     assert [key for key, parameter in network.named_parameters() if not parameter.grad.abs().sum() > 0] == []

@@ -1,8 +1,13 @@
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 import torch
 import torch.nn.functional as F
 from torch.testing import assert_close
 
+from models.kernels import scan
 from models.kernels.scan import selective_scan
 
 
@@ -34,12 +39,37 @@ def scan_inputs(sequences, length, channels, states, rank, spread=1.0):
     "sizes", [(1, 1, 1, 1, 1), (2, 32, 16, 16, 1), (3, 33, 20, 5, 2), (1, 150, 80, 16, 5), (2, 70, 32, 4, 2, 30.0)]
 )
 def test_outputs_and_gradients_match_the_plain_recurrence(sizes):
+    assert_matches_plain_recurrence(sizes, "cpu")
+
+
+@pytest.mark.parametrize("sizes", [(2, 70, 4, 2, 2), (1, 33, 8, 3, 1, 30.0)])
+def test_the_triton_kernels_match_it_too(sizes, monkeypatch):
+    kernels = pytest.importorskip("models.kernels.scan_gpu")
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    if device == "cpu":  # Triton's interpreter is slow, so pad the channels no more than these kernels need
+        monkeypatch.setattr(scan, "WIDTH", 4)
+        monkeypatch.setattr(scan, "_kernels", lambda signal: (kernels.forward, kernels.backward, signal.device))
+    assert_matches_plain_recurrence(sizes, device)
+
+
+def assert_matches_plain_recurrence(sizes, device):
     floats, orders = scan_inputs(*sizes)
-    fast, plain = selective_scan(*floats, orders), plain_recurrence(*(x.double() for x in floats), orders).float()
+    fast = selective_scan(*(x.to(device) for x in (*floats, orders))).cpu()
+    plain = plain_recurrence(*(x.double() for x in floats), orders).float()
     upstream = torch.randn_like(fast)
     results = [(output, *torch.autograd.grad(output, floats, upstream)) for output in (fast, plain)]
     for actual, expected in zip(*results, strict=True):
         assert_close(actual, expected, rtol=1e-4, atol=1e-5 * expected.abs().max().item())
+
+
+@pytest.mark.slow
+def test_the_triton_kernels_compile_for_a100_and_h100(monkeypatch):
+    pytest.importorskip("triton")
+    monkeypatch.delenv("TRITON_INTERPRET", raising=False)
+    output = subprocess.check_output(
+        [sys.executable, "-m", "tests.models.compile_triton"], cwd=Path(__file__).parents[2]
+    )
+    assert output.count(b"bytes of cubin") == 3 * 2 * 2
 
 
 @pytest.mark.parametrize("index", range(5))

@@ -1,0 +1,102 @@
+"""DistgSSR (Wang et al., 2022): convolutions that take spatial, angular and epipolar features apart."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import torch
+import torch.nn.functional as F
+from einops import rearrange
+from einops.layers.torch import Rearrange
+from torch import Tensor, nn
+
+from models.layers import GridConv, InputConv, conv_stack
+from models.network import SCALE, VIEWS, Network, NetworkConfig
+
+_activation = partial(nn.LeakyReLU, 0.1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DistgSSRConfig(NetworkConfig):
+    channels: int = 64
+    groups: int = 4
+    group_blocks: int = 4
+
+
+def _angular_branch(channels: int, width: int) -> nn.Sequential:
+    """Mixes all views of each pixel."""
+    return nn.Sequential(
+        Rearrange("b u v h w c -> b h w (u v c)"),
+        nn.Linear(VIEWS**2 * channels, width, bias=False),
+        _activation(),
+        nn.Linear(width, VIEWS**2 * width, bias=False),
+        _activation(),
+        Rearrange("b h w (u v c) -> b u v h w c", u=VIEWS, v=VIEWS),
+    )
+
+
+def _epipolar_branch(channels: int, width: int) -> nn.Sequential:
+    """Mixes the views of a row, over as many pixels along it."""
+    return nn.Sequential(
+        Rearrange("b u v h w c -> b u h w (v c)"),
+        GridConv(VIEWS * channels, width, (1, VIEWS)),
+        _activation(),
+        nn.Linear(width, VIEWS * width, bias=False),
+        _activation(),
+        Rearrange("b u h w (v c) -> b u v h w c", v=VIEWS),
+    )
+
+
+def _transpose(features: Tensor) -> Tensor:
+    return rearrange(features, "b u v h w c -> b v u w h c")
+
+
+class DistgBlock(nn.Module):
+    def __init__(self, c: int) -> None:
+        super().__init__()
+        self.spatial = conv_stack(c, 2, _activation).append(_activation())
+        self.angular = _angular_branch(c, c // 4)
+        self.epipolar = _epipolar_branch(c, c // 2)
+        self.mix = nn.Sequential(nn.Linear(c + c // 4 + 2 * (c // 2), c, bias=False), _activation(), GridConv(c, c))
+
+    def forward(self, features: Tensor) -> Tensor:
+        horizontal, vertical = self.epipolar(features), _transpose(self.epipolar(_transpose(features)))
+        return features + self.mix(
+            torch.cat([self.spatial(features), self.angular(features), horizontal, vertical], -1)
+        )
+
+
+class DistgGroup(nn.Module):
+    def __init__(self, config: DistgSSRConfig) -> None:
+        super().__init__()
+        self.blocks = nn.Sequential(*(DistgBlock(config.channels) for _ in range(config.group_blocks)))
+        self.closing = GridConv(config.channels, config.channels)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return features + self.closing(self.blocks(features))
+
+
+class DistgSSR(Network):
+    def __init__(self, config: DistgSSRConfig) -> None:
+        super().__init__(config)
+        c = config.channels
+        self.lift = InputConv(c)
+        self.blocks = nn.ModuleList(DistgGroup(config) for _ in range(config.groups))
+        self.closing = GridConv(c, c)
+        self.expand = nn.Linear(c, SCALE**2 * c)
+        self.to_luma = nn.Linear(c, 1, bias=False)
+
+    @property
+    def last_weight(self) -> Tensor:
+        return self.to_luma.weight
+
+    def residual(self, luma: Tensor) -> Tensor:
+        features = shallow = self.lift(luma)
+        for group in self.blocks:
+            features = group(features)
+        subpixels = self.expand(shallow + self.closing(features)).unflatten(-1, (SCALE, SCALE, -1))
+        return rearrange(self.to_luma(subpixels), "b u v h w i j 1 -> b u v (h i) (w j)")
+
+    def interpolate(self, luma: Tensor) -> Tensor:
+        """Bilinear on the mosaic, so neighbouring views blend at their borders, as the published weights expect."""
+        mosaic = F.interpolate(rearrange(luma, "b u v h w -> b 1 (u h) (v w)"), scale_factor=SCALE, mode="bilinear")
+        return rearrange(mosaic, "b 1 (u h) (v w) -> b u v h w", u=VIEWS, v=VIEWS)
