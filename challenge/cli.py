@@ -1,6 +1,7 @@
 """The command line: the only place that parses arguments or sets an exit status."""
 
 import json
+import os
 import sys
 from collections.abc import Sequence
 from importlib.util import find_spec
@@ -31,6 +32,7 @@ def _run(arguments: Sequence[str] | None) -> int:
         config=(tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone),
     )
 
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # huge pages: large tensors spend less time in page faults
     import torch  # only now, because it takes seconds
 
     from challenge import commands
