@@ -32,7 +32,8 @@ def _run(arguments: Sequence[str] | None) -> int:
         config=(tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone),
     )
 
-    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # huge pages: large tensors spend less time in page faults
+    if not isinstance(chosen, options.TrainingOptions):  # in training, their alignment costs a third more memory
+        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # huge pages, so large tensors take fewer page faults
     import torch  # only now, because it takes seconds
 
     from challenge import commands

@@ -80,7 +80,7 @@ def _require_finite(name: str, learner: Learner) -> None:
 def _status(learner: Learner, loss: float, rate: float) -> str:
     status = f"step {learner.step}, loss {loss:.4f}, rate {rate:.1e}"
     if learner.seconds:
-        status += f", {learner.step / learner.seconds:.3g} steps/s"
+        status += f", {(learner.step - 1) / learner.seconds:.3g} steps/s"
     if learner.history:
         status += f", validation {learner.history[-1]['psnr']:.2f} dB"
     return status

@@ -15,7 +15,7 @@ def preset_recipe(preset: Preset, model: str, *, full_size: bool = False) -> Rec
 
 
 def _gtf(base: Recipe) -> Recipe:
-    return replace(base, loss="ohem", epochs=180, halving_epochs=80, ema_decay=0.999, memory=Memory(micro_batch=2))
+    return replace(base, loss="ohem", epochs=180, halving_epochs=80, ema_decay=0.999, memory=Memory(micro_batch=1))
 
 
 def _gtf_tiny(base: Recipe) -> Recipe:
