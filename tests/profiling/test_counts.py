@@ -27,7 +27,8 @@ def test_counts_match_the_specifications(name, params, deciding, complete):
     assert counts.params == params
     assert (counts.flops / 1e9, counts.flops_complete / 1e9) == pytest.approx((deciding, complete), abs=0.006)
     assert counts.unknown == []
-    assert sum(part["flops"] for part in counts.modules.values()) == counts.flops
+    skip = 4 * 640**2 * (name == "distg_ssr")  # its bilinear enlargement is counted, and lies in no module
+    assert sum(part["flops"] for part in counts.modules.values()) + skip == counts.flops
 
 
 def test_stock_fvcore_on_a_real_device_gives_the_deciding_count():
