@@ -12,7 +12,8 @@ define install
 	@test -x $(PYTHON) || python3 -m venv "$(ENVIRONMENT)"
 	@cmp -s pyproject.toml "$(ENVIRONMENT)/.lfsr-$@" || { \
 		pin=$$($(PYTHON) -c "import importlib.util as u; print('' if u.find_spec('torch') else '-c constraints.txt')"); \
-		$(PYTHON) -m pip install $$pin --editable $1 >&2 && cp pyproject.toml "$(ENVIRONMENT)/.lfsr-$@"; }
+		$(PYTHON) -m pip install $$pin --editable $1 >&2 && \
+		tee "$(ENVIRONMENT)/.lfsr-$@" < pyproject.toml > "$(ENVIRONMENT)/.lfsr-setup"; }
 endef
 
 .PHONY: help setup setup-dev track1 track2 track3 track2-check-budget test test-slow

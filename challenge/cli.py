@@ -11,14 +11,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if not (find_spec("tyro") and find_spec("torch")):
         return _fail(f"{sys.executable} lacks lfsr's libraries. Run `make setup`, then `source .venv/bin/activate`.")
     try:
-        return _run(arguments)
+        return _run(sys.argv[1:] if arguments is None else arguments)
     except (ValueError, OSError) as error:
         return _fail(str(error))
     except KeyboardInterrupt:
         return _fail("interrupted. The same command resumes.", status=130)
 
 
-def _run(arguments: Sequence[str] | None) -> int:
+def _run(arguments: Sequence[str]) -> int:
     import tyro
 
     from challenge import options
@@ -28,7 +28,7 @@ def _run(arguments: Sequence[str] | None) -> int:
         {verb.__name__.lower(): verb for verb in verbs},
         prog="lfsr",
         description="Train, check and pack entries for the NTIRE light field super-resolution challenge.",
-        args=arguments,
+        args=[os.path.expanduser(word) for word in arguments],  # noqa: PTH111  # zsh leaves `make DATA=~/x` as it is
         config=(tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone),
     )
 

@@ -55,6 +55,7 @@ def make_optimisers(network: nn.Module, recipe: Recipe, runtime: Runtime) -> lis
     if recipe.optimiser == "muon":
         weights = (module.weight for module in network.modules() if isinstance(module, nn.Linear | nn.Conv2d))
         hidden = dict.fromkeys(weight for weight in weights if min(weight.flatten(1).shape) >= _SMALLEST_SIDE)
+    if hidden:
         dtype = torch.bfloat16 if runtime.bf16 else torch.float32
         optimisers.append(Muon(hidden, recipe.learning_rate, recipe.betas[0], dtype))
     others = [parameter for parameter in network.parameters() if parameter not in hidden]

@@ -2,6 +2,8 @@
 
 Every chunk of a sequence is a program of its own. A first pass sums up what each chunk adds to the state, a short
 one carries the state from chunk to chunk, and the last scans all chunks at once from their true starting states.
+
+Nothing scans with `reverse=True`: there are open reports of wrong results from it that the interpreter cannot show.
 """
 
 import torch
@@ -33,9 +35,8 @@ def _locate(orders, length, SHIFT: tl.constexpr, T: tl.constexpr):
 @triton.jit
 def _chunk_index():
     """This chunk's place in (k s chunks)."""
-    return (tl.program_id(2).to(tl.int64) * tl.num_programs(1) + tl.program_id(1)) * tl.num_programs(0) + tl.program_id(
-        0
-    )
+    task = tl.program_id(2).to(tl.int64) * tl.num_programs(1) + tl.program_id(1)
+    return task * tl.num_programs(0) + tl.program_id(0)
 
 
 @triton.jit
@@ -56,7 +57,8 @@ def _summarise(
         if BACKWARD:
             terms = tl.exp(rate * tl.cumsum(size, 0)) * value * vector
         else:
-            terms = tl.exp(rate * (tl.cumsum(size, 0, reverse=True) - size)) * size * value * vector
+            later = tl.flip(tl.cumsum(tl.flip(size, 0), 0), 0) - size
+            terms = tl.exp(rate * later) * size * value * vector
         cell = (_chunk_index() * states + n) * channels + e
         tl.store(added + cell, tl.sum(terms, 0, keep_dims=True), n < states)
         tl.store(retained + cell, tl.exp(rate * tl.sum(size, 0, keep_dims=True)), n < states)
@@ -96,9 +98,10 @@ def _scan(
         state = retained * tl.load(chunk_states + cell, n < states, 0.0) + added
         if BACKWARD:
             d_result = tl.load(output + row * channels + e, exists, 0.0)
-            next_retained = tl.exp(rate * tl.load(step + next_row * channels + e, next_exists, 0.0))
-            d_retained, d_added = tl.associative_scan((next_retained, d_result * read), 0, _compose, reverse=True)
-            d_state = d_retained * tl.load(d_chunk_states + cell, n < states, 0.0) + d_added
+            next_size = tl.load(step + next_row * channels + e, next_exists, 0.0)
+            backwards = tl.exp(rate * tl.flip(next_size, 0)), tl.flip(d_result, 0) * tl.flip(read, 0)
+            d_retained, d_added = tl.associative_scan(backwards, 0, _compose)
+            d_state = tl.flip(d_retained * tl.load(d_chunk_states + cell, n < states, 0.0) + d_added, 0)
             d_drive, d_exponent = tl.sum(d_state * write, 1, keep_dims=True), d_state * (state - driven)
             tl.store(d_signal + own, d_drive * size, exists)
             tl.store(d_step + own, d_drive * value + tl.sum(d_exponent * rate, 1, keep_dims=True), exists)

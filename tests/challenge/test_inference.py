@@ -15,7 +15,7 @@ from challenge.inference.tiling import TILINGS, Tiling, plan_tiles
 from challenge.inference.upscale import Inference, add_colour, upscale_luma
 from challenge.runtime import Runtime
 
-FP32 = Runtime.choose("fp32")
+FP32 = Runtime(torch.device("cpu"), bf16=False)
 SIDES = st.integers(1, 75)
 
 
