@@ -1,23 +1,12 @@
 """The one place that chooses the device and the precision."""
 
-import ctypes
-import platform
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 
+from challenge.allocator import reuse_freed_memory
 from challenge.options import Precision
-
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # see mallopt(3)
-
-
-def _reuse_freed_memory() -> None:
-    """glibc returns freed activations to the system, and a fifth of a pass then goes on faulting them back in."""
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)  # the most that it allows
-        libc.mallopt(_M_TRIM_THRESHOLD, 1 << 30)
 
 
 @dataclass(frozen=True)
@@ -33,7 +22,7 @@ class Runtime:
             torch.backends.cudnn.allow_tf32 = precision != "fp32"  # convolutions round to 10 bits by default
         else:
             device, native = "cpu", torch.cpu._is_avx512_bf16_supported()
-            _reuse_freed_memory()
+            reuse_freed_memory()
         return cls(torch.device(device), native if precision == "auto" else precision == "bf16")
 
     @property

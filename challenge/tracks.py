@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 
 import models
+from challenge.allocator import returning_freed_memory
 from challenge.data.datasets import OFFICIAL_SETS, TrainingData, is_challenge_set
 from models.kernels import scan
 from profiling import Budget, Counts, count
@@ -65,5 +66,6 @@ TRACKS = {
 
 
 @cache
+@returning_freed_memory()
 def count_network(config: models.NetworkConfig, passes: int = 1) -> Counts:
     return count(models.build(config), BUDGET_INPUT, {scan.OPERATOR: scan.scan_flops}, passes)

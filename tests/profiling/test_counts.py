@@ -11,13 +11,13 @@ from profiling import Budget, count
 @pytest.mark.parametrize(
     ("name", "params", "deciding", "complete"),
     [
-        ("gtf", 16_263_680, 463.83, 504.10),
         ("gtf_tiny", 915_000, 19.83, 27.38),
         ("lf_det", 1_686_668, 51.197 - 11.49, 51.197),
         ("lf_det_0312", 942_252, 48.023 - 23.71, 48.023),
         ("lftransmamba_k6", 460_352, 19.33, 19.33),
         ("epit", 1_470_080, 71.148, 81.63),
         ("distg_ssr", 3_581_568, 65.264, 65.264),
+        pytest.param("gtf", 16_263_680, 463.83, 504.10, marks=pytest.mark.slow),
         pytest.param("lftransmamba", 9_314_720, 294.09, 445.08, marks=pytest.mark.slow),
         pytest.param("lftransmamba_k24", 12_326_720, 389.66, 590.99, marks=pytest.mark.slow),
     ],
