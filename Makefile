@@ -16,12 +16,13 @@ define install
 		tee "$(ENVIRONMENT)/.lfsr-$@" < pyproject.toml > "$(ENVIRONMENT)/.lfsr-setup"; }
 endef
 
-.PHONY: help setup setup-dev track1 track2 track3 track2-check-budget test test-slow
+.PHONY: help setup setup-dev track1 track2 track3 track2-check-budget bench gpu-check test test-slow
 
 help:
 	@echo "make track1 | track2 | track3  [DATA= RUN= PRESET= MODEL= MINUTES= STEPS= OPTIONS=]"
 	@echo "make track2-check-budget       [MODEL= OPTIONS=]"
-	@echo "make setup | test | test-slow"
+	@echo "make bench                     [MODEL= AGAINST= DATA= OPTIONS=]"
+	@echo "make setup | test | test-slow | gpu-check"
 
 setup:
 	$(call install,.)
@@ -34,6 +35,13 @@ track1 track2 track3: track%: setup
 
 track2-check-budget: setup
 	@$(PYTHON) -m challenge budget $(call option,MODEL,--model) $(OPTIONS)
+
+bench: setup
+	@$(PYTHON) -m challenge bench $(call path_option,MODEL,--model) $(call path_option,AGAINST,--against) \
+		$(call path_option,DATA,--data) $(OPTIONS)
+
+gpu-check: setup-dev
+	@$(PYTHON) -m benchmarks.gpu_check $(call path_option,PEER,--peer) $(OPTIONS)
 
 test: setup-dev
 	$(PYTHON) -m ruff check .

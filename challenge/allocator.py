@@ -1,11 +1,17 @@
-"""Tune glibc's allocator, through which all CPU tensors come. See mallopt(3)."""
+"""Tune how CPU tensors get their memory. See mallopt(3)."""
 
 import ctypes
+import os
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+def use_huge_pages(wanted: bool) -> None:
+    """Before torch is imported. They save page faults, but in training their alignment costs a third more memory."""
+    os.environ["THP_MEM_ALLOC_ENABLE"] = str(int(wanted))
 
 
 def _keep_in_heap(largest: int) -> None:

@@ -22,18 +22,17 @@ def _run(arguments: Sequence[str]) -> int:
     import tyro
 
     from challenge import options
+    from challenge.allocator import use_huge_pages
 
-    verbs = options.Run, options.Pack, options.Train, options.Evaluate, options.Upscale, options.Budget, options.Check
     chosen = tyro.extras.subcommand_cli_from_dict(
-        {verb.__name__.lower(): verb for verb in verbs},
+        {verb.__name__.lower(): verb for verb in options.VERBS},
         prog="lfsr",
         description="Train, check and pack entries for the NTIRE light field super-resolution challenge.",
         args=[os.path.expanduser(word) for word in arguments],  # noqa: PTH111  # zsh leaves `make DATA=~/x` as it is
         config=(tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone),
     )
 
-    if not isinstance(chosen, options.TrainingOptions):  # in training, their alignment costs a third more memory
-        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # huge pages, so large tensors take fewer page faults
+    use_huge_pages(not isinstance(chosen, options.TrainingOptions))
     import torch  # only now, because it takes seconds
 
     from challenge import commands

@@ -1,34 +1,41 @@
 """What each verb does. The command line calls the function that has its options' name."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
 import models
 from challenge import options as verbs
+from challenge.bench.run import run_benchmarks
 from challenge.console import Report, progress, say
-from challenge.data import colour, store
+from challenge.data import store
 from challenge.data.bicubic import enlarge
 from challenge.data.datasets import find_challenge_inputs, find_training_data, mat_files, require_scenes
-from challenge.data.mat import read_rgb, read_views
+from challenge.data.mat import read_views
 from challenge.evaluation.scoring import Method, score
 from challenge.evaluation.tables import budget_report, score_report
-from challenge.files import atomic, read_record
-from challenge.inference.upscale import Inference, add_colour, upscale_luma
+from challenge.files import read_record
+from challenge.inference.upscale import Inference, upscale_luma
+from challenge.inference.views import upscale_file
 from challenge.pack import pack as pack_entry
-from challenge.pipeline import describe_data, run_track, train_unfinished
+from challenge.pipeline import Checkpoint, describe_data, run_track, train_unfinished
 from challenge.runs import RunFolder, find_trained
-from challenge.runtime import Runtime
-from challenge.settings import change_network, choose_preset, data_or_demo, given, make_inference, make_recipes
+from challenge.settings import (
+    change_network,
+    choose_preset,
+    choose_runtime,
+    data_or_demo,
+    given,
+    make_inference,
+    make_recipes,
+)
 from challenge.tracks import EFFICIENCY_BUDGET, TRACKS, count_network
 from challenge.training.job import RECORD, WEIGHTS, Job
 from challenge.zips import missing_halves, zip_faults
-from submission import encode_view
 
-run = run_track
+run, bench = run_track, run_benchmarks
 
 
 def pack(options: verbs.Pack) -> Report:
@@ -44,7 +51,7 @@ def pack(options: verbs.Pack) -> Report:
 
 
 def train(options: verbs.Train) -> Report:
-    runtime = Runtime.choose(options.precision)
+    runtime = choose_runtime(options.precision, options.model, options.compile)
     preset = choose_preset(options, runtime)
     (recipe,) = make_recipes([options.model], preset, options)
     loss = given(loss=options.loss, hard_fraction=options.hard_fraction)
@@ -70,25 +77,28 @@ def train(options: verbs.Train) -> Report:
 
 def evaluate(options: verbs.Evaluate) -> Report:
     scenes = require_scenes(options.data, "test")
-    inference, runtime = make_inference(options, Inference()), Runtime.choose(options.precision)
+    inference, runtime = make_inference(options, Inference()), choose_runtime(options.precision, options.model)
     methods: dict[str, Method] = {"bicubic": (enlarge, models.Provenance())}
-    for path in options.weights:
-        network, provenance = models.load_with_provenance(path)
+    for path, (network, provenance) in _load_weights(options.weights, options.model).items():
         methods[str(path)] = partial(upscale_luma, network, inference=inference, runtime=runtime), provenance
     return score_report(score(methods, scenes), f"{inference}, on {runtime}")
 
 
+def _load_weights(paths: Sequence[Path], model_file: Path | None) -> dict[Path, Checkpoint]:
+    loaded = {path: models.load_with_provenance(path, model_file) for path in paths}
+    if model_file and not any(isinstance(network.config, models.UserConfig) for network, _ in loaded.values()):
+        raise ValueError(f"None of the --weights belongs to {model_file}. Give its weights, or leave out --model.")
+    return loaded
+
+
 def upscale(options: verbs.Upscale) -> Report:
-    inference, runtime = make_inference(options, Inference()), Runtime.choose(options.precision)
-    network, folders = models.load(options.weights), _output_folders(options.input, options.out)
+    inference, runtime = make_inference(options, Inference()), choose_runtime(options.precision, options.model)
+    network, _ = _load_weights([options.weights], options.model)[options.weights]
+    folders = _output_folders(options.input, options.out)
     for path in folders:  # a damaged file should stop the job now, not hours in
         read_views(path)
     for path, folder in progress(folders.items(), desc="Upscaling", unit="scene"):
-        rgb = read_rgb(path)
-        views = add_colour(upscale_luma(network, colour.luma(rgb), inference, runtime), rgb)
-        for u, v in np.ndindex(views.shape[:2]):
-            with atomic(folder / f"View_{u}_{v}.png") as temporary:
-                temporary.write_bytes(encode_view(views[u, v], ".png"))
+        upscale_file(network, path, folder, inference, runtime)
     written = {str(path): str(folder) for path, folder in folders.items()}
     return Report("\n".join(f"{path} -> {folder}" for path, folder in written.items()), {"written": written})
 
@@ -104,7 +114,11 @@ def _output_folders(source: Path, out: Path) -> dict[Path, Path]:
 def budget(options: verbs.Budget) -> Report:
     names = options.model or (() if options.weights else TRACKS[2].members)
     configs = [(name, change_network(models.configure(name), options.set)) for name in names]
-    configs += [(str(path), models.load(path).config) for path in options.weights]
+    files = [Path(name) for name in names if models.is_model_file(name)]
+    loaded = {str(path): models.load(path, *files[:1]).config for path in options.weights}
+    # A model file that has weights among these is counted with them, not again.
+    configs = [(name, one) for name, one in configs if not (models.is_model_file(name) and one in loaded.values())]
+    configs += loaded.items()
     counts = [(name, count_network(config, options.tta)) for name, config in configs]
     return budget_report(counts, EFFICIENCY_BUDGET.judge([one for _, one in counts]), options.tta)
 

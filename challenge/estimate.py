@@ -12,13 +12,12 @@ from challenge.inference.upscale import Inference
 from challenge.runtime import Runtime
 from challenge.training.job import Job
 
-_PROBE = {"cpu": (1, 16), "cuda": (4, 32)}  # batch, and pixels a side
-
 
 @torch.no_grad()
 def _seconds_per_pixel(config: models.NetworkConfig, runtime: Runtime) -> float:
-    batch, side = _PROBE[runtime.device.type]
-    network, luma = models.build(config).to(runtime.device).eval(), torch.rand(batch, 5, 5, side, side)
+    network = models.build(config).to(runtime.device).eval()
+    batch, side = (4, 32) if runtime.on_gpu else (1, 32 if network.in_basiclfsr_convention else 16)
+    luma = torch.rand(batch, 5, 5, side, side, device=runtime.device)
     runtime.apply(network, luma).cpu()  # compiles kernels
     started = time.perf_counter()
     runtime.apply(network, luma).cpu()

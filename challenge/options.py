@@ -7,8 +7,14 @@ from typing import Literal
 from tyro.conf import Positional
 
 Preset = Literal["quick", "paper"]
-Precision = Literal["auto", "bf16", "fp32"]
+Precision = Literal["auto", "bf16", "fp16", "fp32"]
 Scheme = Literal["even", "basiclfsr", "epsw"]
+
+
+def _require_positive(options: object, *names: str) -> None:
+    for name in names:
+        if (value := getattr(options, name)) is not None and not 0 < value < float("inf"):
+            raise ValueError(f"--{name.replace('_', '-')} must be above zero, not {value}.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,7 +26,7 @@ class Output:
 @dataclass(frozen=True, kw_only=True)
 class Compute(Output):
     precision: Precision = "auto"
-    """auto is bf16 where the hardware has it."""
+    """auto is bf16 where the hardware has it, fp16 on older GPUs, and fp32 for a model file."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,11 +57,11 @@ class TrainingOptions(Compute):
     """Patches in one pass; gradients accumulate up to the recipe's batch."""
     checkpoint_activations: bool | None = None
     """Recompute each block in the backward pass, to save memory."""
+    compile: bool | None = None
+    """Train through torch.compile. Default: on a GPU, in runs long enough to repay it."""
 
     def __post_init__(self) -> None:
-        for name in ("minutes", "steps", "micro_batch"):
-            if (value := getattr(self, name)) is not None and not 0 < value < float("inf"):
-                raise ValueError(f"--{name.replace('_', '-')} must be above zero, not {value}.")
+        _require_positive(self, "minutes", "steps", "micro_batch")
         if self.seed < 0:
             raise ValueError(f"--seed must be zero or more, not {self.seed}.")
 
@@ -84,6 +90,8 @@ class Run(TrainingOptions, InferenceOptions):
         super().__post_init__()
         if self.trained_on and not self.weights:
             raise ValueError("--trained-on describes the checkpoints in --weights, and there are none.")
+        if any(name.endswith(".py") for name in self.model):
+            raise ValueError("A track's members are built-in networks. Train a model file with `lfsr train`.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,7 +117,7 @@ class Train(TrainingOptions):
     """
 
     model: str
-    """gtf, gtf_tiny, lf_det, lf_det_0312, lftransmamba, lftransmamba_k6, lftransmamba_k24, epit or distg_ssr."""
+    """gtf, gtf_tiny, lf_det, lf_det_0312, lftransmamba (also _k6, _k24), epit, distg_ssr, or your own .py file."""
     run: Path
     """The folder to train in."""
     set: tuple[str, ...] = ()
@@ -121,7 +129,17 @@ class Train(TrainingOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Evaluate(InferenceOptions):
+class OwnModel:
+    model: Path | None = None
+    """The .py file of your own network, which the weights belong to."""
+
+    def __post_init__(self) -> None:
+        if self.model and self.model.suffix != ".py":
+            raise ValueError(f"--model takes a .py file here, not {self.model}. Other weights say what they are.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evaluate(InferenceOptions, OwnModel):
     """Score weights on the test scenes, beside bicubic.
 
     Example: lfsr evaluate --weights runs/tiny/weights.safetensors --data datasets
@@ -134,7 +152,7 @@ class Evaluate(InferenceOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Upscale(InferenceOptions):
+class Upscale(InferenceOptions, OwnModel):
     """Enlarge a light field 4x into OUT/View_u_v.png, or many into a folder each.
 
     Example: lfsr upscale scene.mat --weights runs/tiny/weights.safetensors --out views
@@ -156,7 +174,7 @@ class Budget(Output):
     """
 
     model: tuple[str, ...] = ()
-    """Networks at their published size; several count in total. Default: gtf_tiny."""
+    """Networks at their published size, or .py files; several count in total. Default: gtf_tiny."""
     weights: tuple[Path, ...] = ()
     """Weight files to count."""
     set: tuple[str, ...] = ()
@@ -184,3 +202,42 @@ class Check(Output):
     """The folder with the challenge's inputs."""
     phase: Literal["val", "test"] | None = None
     """Default: the one in the zip's name, else whichever fits."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bench(Compute):
+    """Time a tile, a training step and a whole scene, and the stages around the networks. Use a quiet machine.
+
+    Example: lfsr bench --model epit --against BasicLFSR/model/SR/EPIT.py --only tile step
+    """
+
+    model: str = "gtf_tiny"
+    """A network at its published size, or a .py file."""
+    against: str | None = None
+    """A second one, timed in turns. A file in BasicLFSR's convention runs as there: in fp32, with its tiling."""
+    only: tuple[Literal["tile", "step", "scene", "stages"], ...] = ("tile", "step", "scene", "stages")
+    """What to time."""
+    patch: int = 32
+    """Pixels a side of the tile, and of the step's patches."""
+    batch: int | None = None
+    """Patches in the step. Default: 1 on the CPU, 4 on a GPU."""
+    compile: bool | None = None
+    """Put the step through torch.compile. Default: on a GPU."""
+    repeats: int = 5
+    """Of the tile and the step; the median counts."""
+    scene: Path | None = None
+    """A low-resolution light field to upscale. Default: a generated one."""
+    size: tuple[int, int] = (125, 125)
+    """The generated scene's height and width."""
+    data: Path | None = None
+    """Training scenes for the stages, in the official layout. Default: generated ones, an eighth of --scenes."""
+    scenes: int = 32
+    """In the zip of the stages."""
+
+    def __post_init__(self) -> None:
+        _require_positive(self, "patch", "batch", "repeats", "scenes")
+        if min(self.size) < 1:
+            raise ValueError(f"--size must be above zero, not {self.size[0]} {self.size[1]}.")
+
+
+VERBS = Run, Pack, Train, Evaluate, Upscale, Budget, Check, Bench

@@ -23,7 +23,7 @@ from challenge.evaluation.metrics import psnr
 from challenge.evaluation.tables import ensemble_report
 from challenge.files import derive
 from challenge.inference.member import Member
-from challenge.inference.upscale import add_colour
+from challenge.inference.views import add_colour
 from challenge.runs import Entry, RunFolder
 from challenge.tracks import Track
 from challenge.zips import missing_halves, name_in_zip, zip_faults

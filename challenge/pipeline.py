@@ -25,7 +25,7 @@ Checkpoint = tuple[models.Network, models.Provenance]
 
 
 def run_track(options: verbs.Run) -> Report:
-    track, runtime = TRACKS[options.track], Runtime.choose(options.precision)
+    track, runtime = TRACKS[options.track], Runtime.choose(options.precision, options.compile)
     preset = choose_preset(options, runtime)
     run = RunFolder(options.run or RUNS / (f"{options.data.resolve().name}-{preset}" if options.data else "demo"))
     published = Inference(tiling=TILINGS["epsw"], self_ensemble=not track.budget)

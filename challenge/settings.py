@@ -11,7 +11,7 @@ import models
 from challenge.data.rendered import write_demo
 from challenge.inference.tiling import TILINGS
 from challenge.inference.upscale import Inference
-from challenge.options import InferenceOptions, Preset, TrainingOptions
+from challenge.options import InferenceOptions, Precision, Preset, TrainingOptions
 from challenge.runtime import Runtime
 from challenge.training.presets import preset_recipe
 from challenge.training.recipe import Recipe
@@ -22,6 +22,11 @@ _STEPS_PER_VALIDATION = 200  # at least, so that a short run is not mostly valid
 
 def given(**values: Any) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
+
+
+def choose_runtime(precision: Precision, model: object, compile: bool | None = None) -> Runtime:
+    """Our networks keep their sensitive parts in fp32. Another may lose whole dB in bf16, so it must ask for that."""
+    return Runtime.choose("fp32" if precision == "auto" and models.is_model_file(model) else precision, compile)
 
 
 def choose_preset(options: TrainingOptions, runtime: Runtime) -> Preset:

@@ -67,5 +67,7 @@ TRACKS = {
 
 @cache
 @returning_freed_memory()
-def count_network(config: models.NetworkConfig, passes: int = 1) -> Counts:
-    return count(models.build(config), BUDGET_INPUT, {scan.OPERATOR: scan.scan_flops}, passes)
+def count_network(config: models.NetworkConfig, passes: int = 1, side: int = BUDGET_INPUT[-1]) -> Counts:
+    ours = not isinstance(config, models.UserConfig)
+    shape = (*BUDGET_INPUT[:-2], side, side)
+    return count(models.build(config), shape, {scan.OPERATOR: scan.scan_flops}, passes, runs_on_meta=ours)

@@ -2,6 +2,7 @@
 
 from models.network import SCALE, VIEWS, Network, NetworkConfig
 from models.registry import PUBLISHED, build, configure
+from models.user import UserConfig, is_model_file
 from models.weights import Provenance, load, load_with_provenance, save
 
 __all__ = [
@@ -11,8 +12,10 @@ __all__ = [
     "Network",
     "NetworkConfig",
     "Provenance",
+    "UserConfig",
     "build",
     "configure",
+    "is_model_file",
     "load",
     "load_with_provenance",
     "save",

@@ -15,9 +15,12 @@ def head_width(channels: int, heads: int) -> int:
 
 
 def band_mask(epis: Tensor, reach: int) -> Tensor:
-    """For epipolar images (..., views, positions, c): a token sees every view, within `reach` of its position."""
-    views, length = epis.shape[-3:-1]
-    position = torch.arange(length, device=epis.device).repeat(views)
+    """For epipolar images (..., positions, views, c): a token sees every view, within `reach` of its position.
+
+    With positions as the slower axis the mask is a band, and the CPU's kernel skips all that lies outside it.
+    """
+    length, views = epis.shape[-3:-1]
+    position = torch.arange(length * views, device=epis.device) // views
     return (position[:, None] - position).abs() <= reach
 
 

@@ -24,7 +24,7 @@ class EPITConfig(NetworkConfig):
 
 
 class EPITransformer(nn.Module):
-    """One transformer layer on each EPI (n, views, positions, c). Its values skip the norm."""
+    """One transformer layer on each EPI (n, positions, views, c). Its values skip the norm."""
 
     def __init__(self, config: EPITConfig) -> None:
         super().__init__()
@@ -55,10 +55,10 @@ class EPITBlock(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         b, u, v = features.shape[:3]
-        epis = self.transformer(rearrange(features, "b u v h w c -> (b v w) u h c"))
-        halfway = features + self.convs(rearrange(epis, "(b v w) u h c -> b u v h w c", b=b, v=v))
-        epis = self.transformer(rearrange(halfway, "b u v h w c -> (b u h) v w c"))
-        return features + self.convs(rearrange(epis, "(b u h) v w c -> b u v h w c", b=b, u=u))
+        epis = self.transformer(rearrange(features, "b u v h w c -> (b v w) h u c"))
+        halfway = features + self.convs(rearrange(epis, "(b v w) h u c -> b u v h w c", b=b, v=v))
+        epis = self.transformer(rearrange(halfway, "b u v h w c -> (b u h) w v c"))
+        return features + self.convs(rearrange(epis, "(b u h) w v c -> b u v h w c", b=b, u=u))
 
 
 class EPIT(Network):

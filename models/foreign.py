@@ -119,7 +119,9 @@ def detect_config(state: State) -> NetworkConfig:
             groups=_count(state, r"disentg\.Group\.(\d+)\."),
             group_blocks=_count(state, r"disentg\.Group\.0\.Block\.(\d+)\."),
         )
-    raise ValueError("its keys are not those of LF-DET, LFTransMamba, EPIT or DistgSSR")
+    raise ValueError(
+        "its keys are not those of LF-DET, LFTransMamba, EPIT or DistgSSR. Give its model file with --model"
+    )
 
 
 def _rename(key: str) -> str:
@@ -145,10 +147,16 @@ def _reorder(name: str, tensor: Tensor) -> Tensor:
     return tensor
 
 
+def bare(state: State) -> dict[str, Tensor]:
+    """Without the prefix that DataParallel adds, and the counters that thop leaves behind."""
+    counters = ("total_ops", "total_params")
+    prefix = "module." * all(key.startswith("module.") for key in state)
+    return {key.removeprefix(prefix): value for key, value in state.items() if not key.endswith(counters)}
+
+
 def from_foreign(state: State) -> Network:
     """The network that a published state dict describes. Every tensor must find its place."""
-    counters = ("total_ops", "total_params")  # left behind by thop
-    state = {key.removeprefix("module."): value for key, value in state.items() if not key.endswith(counters)}
+    state = bare(state)
     for key in [key for key in state if key.endswith("attention.in_proj_weight")]:
         for part, weight in zip(("query", "key", "value"), state.pop(key).chunk(3), strict=True):
             state[key.replace("in_proj_weight", f"{part}.weight")] = weight

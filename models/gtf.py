@@ -60,7 +60,7 @@ GTF_TINY = GTFConfig(
 
 
 class EPITransformer(nn.Module):
-    """One transformer layer on each EPI (..., views, positions, c), at twice the feature width."""
+    """One transformer layer on each EPI (..., positions, views, c), at twice the feature width."""
 
     def __init__(self, config: GTFConfig, drop_path: float) -> None:
         super().__init__()
@@ -110,8 +110,8 @@ class DiagonalBranch(nn.Module):
 
         diagonals = views.index_select(1, on_diagonals).unflatten(1, (2, side))
         diagonals = shear(diagonals, 1) if self.sheared else diagonals
-        epis = self.transformer(rearrange(diagonals, "b d i h w c -> b d w i h c"))
-        diagonals = rearrange(epis, "b d w i h c -> b d i h w c")
+        epis = self.transformer(rearrange(diagonals, "b d i h w c -> b d w h i c"))
+        diagonals = rearrange(epis, "b d w h i c -> b d i h w c")
         diagonals = shear(diagonals, -1) if self.sheared else diagonals
 
         share = torch.where(2 * i == side - 1, 0.5, 1.0).to(views.dtype)  # the centre view lies on both
@@ -152,11 +152,11 @@ class GTFBlock(nn.Module):
         self.convs = conv_stack(config.channels, config.fusion_convs, _activation)
 
     def forward(self, features: Tensor) -> Tensor:
-        horizontal = self.axes[0](rearrange(features, "b u v h w c -> b v w u h c"))
-        vertical = self.axes[-1](rearrange(features, "b u v h w c -> b u h v w c"))
+        horizontal = self.axes[0](rearrange(features, "b u v h w c -> b v w h u c"))
+        vertical = self.axes[-1](rearrange(features, "b u v h w c -> b u h w v c"))
         branches = [
-            rearrange(horizontal, "b v w u h c -> b u v h w c").contiguous(),
-            rearrange(vertical, "b u h v w c -> b u v h w c").contiguous(),
+            rearrange(horizontal, "b v w h u c -> b u v h w c").contiguous(),
+            rearrange(vertical, "b u h w v c -> b u v h w c").contiguous(),
         ]
         if self.diagonal:
             branches.append(self.diagonal(features))

@@ -1,6 +1,7 @@
 """What every network shares: luma in, luma out, as a learned residual over bicubic."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from typing import Any
 
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -17,11 +18,16 @@ class NetworkConfig:
     input_gain: float = 1.0  # multiplies it after that
     output_gain: float = 1.0  # multiplies the residual
 
+    def settings(self) -> dict[str, Any]:
+        """What weight files and run folders store: all that decides the network's function."""
+        return {field.name: getattr(self, field.name) for field in fields(self) if field.compare}
+
 
 class Network(nn.Module):
     """Maps luma (b, u, v, h, w) in [0, 1] to (b, u, v, 4h, 4w)."""
 
-    blocks: nn.ModuleList  # the units of activation checkpointing
+    blocks: nn.ModuleList
+    in_basiclfsr_convention = False  # such networks expect whole 32x32 tiles, and some take nothing else
 
     def __init__(self, config: NetworkConfig) -> None:
         super().__init__()
@@ -31,6 +37,10 @@ class Network(nn.Module):
     def last_weight(self) -> Tensor:
         """The weight that, at zero, makes the residual zero."""
         return self.get_parameter("head.taps.weight")
+
+    def checkpointed_blocks(self) -> list[nn.Module]:
+        """The units that activation checkpointing recomputes."""
+        return list(self.blocks)
 
     def residual(self, luma: Tensor) -> Tensor:
         """What interpolation misses: (b, u, v, h, w, 1) to (b, u, v, 4h, 4w)."""

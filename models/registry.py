@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import fields, replace
 from difflib import get_close_matches
+from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
 from models.distg_ssr import DistgSSR, DistgSSRConfig
@@ -12,6 +13,7 @@ from models.gtf import GTF, GTF_TINY, GTFConfig
 from models.lf_det import LF_DET_0312, LFDET, LFDETConfig
 from models.lftransmamba import LFTRANSMAMBA_K6, LFTRANSMAMBA_K24, LFTransMamba, LFTransMambaConfig
 from models.network import Network, NetworkConfig
+from models.user import UserConfig, UserNetwork, is_model_file, read_user_config
 
 # Weight files store these names.
 ARCHITECTURES: dict[str, tuple[type[NetworkConfig], Callable[[Any], Network]]] = {
@@ -20,6 +22,7 @@ ARCHITECTURES: dict[str, tuple[type[NetworkConfig], Callable[[Any], Network]]] =
     "lftransmamba": (LFTransMambaConfig, LFTransMamba),
     "epit": (EPITConfig, EPIT),
     "distg_ssr": (DistgSSRConfig, DistgSSR),
+    "user": (UserConfig, UserNetwork),
 }
 
 PUBLISHED: dict[str, NetworkConfig] = {
@@ -42,11 +45,11 @@ def architecture_of(config: NetworkConfig) -> str:
     return next(name for name, (kind, _) in ARCHITECTURES.items() if type(config) is kind)
 
 
-def configure(model: str | NetworkConfig, **changes: Any) -> NetworkConfig:
-    """A published configuration, or the one given, with some fields changed."""
-    if isinstance(model, str) and model not in PUBLISHED:
-        raise ValueError(f"There is no model {model!r}. Choose from {', '.join(PUBLISHED)}.")
-    config = PUBLISHED[model] if isinstance(model, str) else model
+def configure(model: str | Path | NetworkConfig, **changes: Any) -> NetworkConfig:
+    """A published configuration, a model file's, or the one given, with some fields changed."""
+    config = model if isinstance(model, NetworkConfig) else _look_up(str(model))
+    if changes and isinstance(config, UserConfig):
+        raise ValueError(f"{config.path} has no settings to change. Edit the file.")
     kinds = {field.name: field.type for field in fields(config)}
     for name, value in changes.items():
         if name not in kinds:
@@ -54,6 +57,14 @@ def configure(model: str | NetworkConfig, **changes: Any) -> NetworkConfig:
             raise ValueError(f"{architecture_of(config)} has no setting {name!r}. Did you mean {', '.join(nearest)}?")
         _check_setting(name, value, kinds[name])
     return replace(config, **changes)
+
+
+def _look_up(model: str) -> NetworkConfig:
+    if is_model_file(model):
+        return read_user_config(Path(model))
+    if model not in PUBLISHED:
+        raise ValueError(f"There is no model {model!r}. Choose from {', '.join(PUBLISHED)}, or give a .py file.")
+    return PUBLISHED[model]
 
 
 def _check_setting(name: str, value: Any, kind: Any) -> None:
@@ -68,7 +79,7 @@ def _check_setting(name: str, value: Any, kind: Any) -> None:
             raise ValueError(f"{name} must be at least {least}{' and below 1' * (name in _SHARES)}, not {value}.")
 
 
-def build(model: str | NetworkConfig, **changes: Any) -> Network:
+def build(model: str | Path | NetworkConfig, **changes: Any) -> Network:
     """A freshly initialised network, such as `build("gtf", channels=64, ffn="mlp")`."""
     config = configure(model, **changes)
     return ARCHITECTURES[architecture_of(config)][1](config)

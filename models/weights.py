@@ -13,9 +13,10 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from models.foreign import from_foreign
+from models.foreign import bare, from_foreign
 from models.network import Network
 from models.registry import ARCHITECTURES, architecture_of, build
+from models.user import UserNetwork, read_user_config
 
 FORMAT_VERSION = 1
 
@@ -40,12 +41,17 @@ def _checksum(state: Mapping[str, Tensor]) -> str:
     return digest.hexdigest()
 
 
+def _storable(tensor: Tensor) -> Tensor:
+    dtype = torch.float32 if tensor.is_floating_point() else tensor.dtype
+    return tensor.to("cpu", dtype, copy=True).contiguous()  # safetensors refuses tied weights that share memory
+
+
 def save(network: Network, path: Path | str, provenance: Provenance | None = None) -> None:
-    state = {name: tensor.float().cpu().contiguous() for name, tensor in network.state_dict().items()}
+    state = {name: _storable(tensor) for name, tensor in network.state_dict().items()}
     description = {
         "format_version": FORMAT_VERSION,
         "architecture": architecture_of(network.config),
-        "config": asdict(network.config),
+        "config": network.config.settings(),
         "provenance": asdict(provenance or Provenance()),
         "checksum": _checksum(state),
     }
@@ -53,17 +59,22 @@ def save(network: Network, path: Path | str, provenance: Provenance | None = Non
     Path(path).write_bytes(safetensors.torch.save(state, metadata={"lfsr": json.dumps(description)}))
 
 
-def load(path: Path | str) -> Network:
-    """The network in one of our weight files or in an author's checkpoint, in eval mode on the CPU."""
-    return load_with_provenance(path)[0]
+def load(path: Path | str, model_file: Path | str | None = None) -> Network:
+    """The network in one of our weight files or in an author's checkpoint, in eval mode on the CPU.
+
+    Weights never bring code with them, so those of a user's own network need its `model_file`.
+    """
+    return load_with_provenance(path, model_file)[0]
 
 
-def load_with_provenance(path: Path | str) -> tuple[Network, Provenance]:
+def load_with_provenance(path: Path | str, model_file: Path | str | None = None) -> tuple[Network, Provenance]:
     path = Path(path)
     if not path.is_file():
         raise FileNotFoundError(f"{path}: there is no such weight file.")
+    own = UserNetwork(read_user_config(Path(model_file))) if model_file else None
     try:
-        network, provenance = _read_safetensors(path) if path.suffix.lower() == ".safetensors" else _read_torch(path)
+        state, description = _read_safetensors(path) if path.suffix.lower() == ".safetensors" else _read_torch(path)
+        network, provenance = _fill(state, description, own), Provenance(**description.get("provenance", {}))
     except safetensors.SafetensorError as error:
         raise ValueError(f"{path}: cannot load these weights: the file is damaged or incomplete.") from error
     except (ValueError, KeyError, TypeError, RuntimeError) as error:
@@ -73,27 +84,45 @@ def load_with_provenance(path: Path | str) -> tuple[Network, Provenance]:
     return network.eval(), provenance
 
 
-def _read_safetensors(path: Path) -> tuple[Network, Provenance]:
+def _fill(state: Mapping[str, Tensor], description: dict[str, Any], own: UserNetwork | None) -> Network:
+    architecture = description.get("architecture", "user" if own else None)
+    if architecture is None:
+        return from_foreign(state)
+    if architecture != "user":
+        network = build(ARCHITECTURES[architecture][0](**description["config"]))
+        network.load_state_dict(state)
+        return network
+    if own is None:
+        raise ValueError("they belong to a network of your own. Give its model file with --model")
+    given, wanted = bare(state), own.module.state_dict()
+    for key in sorted(given.keys() | wanted.keys()):
+        found, needed = (tuple(one[key].shape) if key in one else "absent" for one in (given, wanted))
+        if found != needed:
+            raise ValueError(f"they do not fit {own.path}: {key} is {found} in them, and {needed} there")
+    own.module.load_state_dict(given)
+    return own
+
+
+def _read_safetensors(path: Path) -> tuple[Mapping[str, Tensor], dict[str, Any]]:
+    """The tensors, and our description of them, which a foreign file lacks."""
     with safetensors.safe_open(path, "pt") as file:
         state, metadata = {name: file.get_tensor(name) for name in file.keys()}, file.metadata() or {}  # noqa: SIM118
     if "lfsr" not in metadata:
-        return from_foreign(state), Provenance()
+        return state, {}
     description = json.loads(metadata["lfsr"])
     if description["format_version"] > FORMAT_VERSION:
         raise ValueError(f"they have format version {description['format_version']}, which needs a newer lfsr")
     if description["checksum"] != _checksum(state):
         raise ValueError("the file is damaged, as its checksum does not match")
-    network = build(ARCHITECTURES[description["architecture"]][0](**description["config"]))
-    network.load_state_dict(state)
-    return network, Provenance(**description["provenance"])
+    return state, description
 
 
-def _read_torch(path: Path) -> tuple[Network, Provenance]:
+def _read_torch(path: Path) -> tuple[Mapping[str, Tensor], dict[str, Any]]:
     checkpoint = read_checkpoint(path)
     state = checkpoint.get("state_dict", checkpoint)
     if not isinstance(state, Mapping) or not all(isinstance(value, Tensor) for value in state.values()):
         raise ValueError("the file holds no state dict")
-    return from_foreign(state), Provenance()
+    return state, {}
 
 
 def read_checkpoint(path: Path) -> dict[str, Any]:

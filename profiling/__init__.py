@@ -1,4 +1,4 @@
-"""Parameters and FLOPs of any module, against a budget."""
+"""Parameters, FLOPs and time of any module, against a budget."""
 
 from profiling.budget import Budget, Verdict
 from profiling.counts import Counts, count

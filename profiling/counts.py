@@ -3,7 +3,8 @@
 import copy
 import math
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -55,15 +56,23 @@ class Counts:
     unknown: list[str]  # operators that nobody counted
 
 
-def count(module: nn.Module, shape: Sequence[int], rules: Mapping[str, Rule] | None = None, passes: int = 1) -> Counts:
+def count(
+    module: nn.Module,
+    shape: Sequence[int],
+    rules: Mapping[str, Rule] | None = None,
+    passes: int = 1,
+    *,
+    runs_on_meta: bool = False,
+) -> Counts:
     """Count `passes` forward passes in eval mode and fp32. `rules` charge custom operators, by name.
 
     It traces a copy on the CPU, wherever the module lies, so the figures are the same on every machine.
+    thop reads only shapes, so a module that `runs_on_meta` saves it a second pass.
     """
     module, example = copy.deepcopy(module).to("cpu", torch.float32).eval(), torch.zeros(*shape)
     rules = {**(rules or {}), **_MISSED}
     analysis = FlopCountAnalysis(module, example).set_op_handle(**{name: _handle(rules[name]) for name in rules})
-    with torch.no_grad():
+    with torch.no_grad(), _unfused_attention_layers():
         by_module = analysis.unsupported_ops_warnings(False).uncalled_modules_warnings(False).by_module_and_operator()
 
     def flops(part: str, operators: Iterable[str]) -> int:
@@ -81,8 +90,19 @@ def count(module: nn.Module, shape: Sequence[int], rules: Mapping[str, Rule] | N
         missed={name: cost for name in rules if (cost := flops("", [name]))},
         cheap=sorted(cheap),
         unknown=sorted(uncounted - cheap),
-        flops_thop=passes * _thop(module, example),  # last, because it spoils the copy
+        flops_thop=passes * _thop(module, example.to("meta" if runs_on_meta else "cpu")),  # last: it spoils the copy
     )
+
+
+@contextmanager
+def _unfused_attention_layers() -> Iterator[None]:
+    """In eval mode nn.MultiheadAttention may become one operator, which hides its projections too."""
+    before = torch.backends.mha.get_fastpath_enabled()
+    torch.backends.mha.set_fastpath_enabled(False)
+    try:
+        yield
+    finally:
+        torch.backends.mha.set_fastpath_enabled(before)
 
 
 def _handle(rule: Rule) -> Callable[[list[Any], list[Any]], int]:
@@ -90,11 +110,11 @@ def _handle(rule: Rule) -> Callable[[list[Any], list[Any]], int]:
 
 
 def _thop(module: nn.Module, example: Tensor) -> int:
-    """thop reads only shapes, so nothing needs computing. It matches exact types, so subclasses are named to it."""
+    """thop matches exact types, so subclasses are named to it."""
     known = register_hooks.items()
     rules = {type(part): rule for part in module.modules() for kind, rule in known if isinstance(part, kind)}
     with warnings.catch_warnings(action="ignore"):
-        return round(thop.profile(module.to("meta"), (example.to("meta"),), rules, verbose=False)[0])
+        return round(thop.profile(module.to(example.device), (example,), rules, verbose=False)[0])
 
 
 def _parameters(module: nn.Module) -> int:
@@ -102,6 +122,8 @@ def _parameters(module: nn.Module) -> int:
 
 
 def _parts(module: nn.Module) -> dict[str, nn.Module]:
+    if [name for name, _ in module.named_children()] == ["module"]:  # a wrapper, as DataParallel is
+        return {f"module.{name}": part for name, part in _parts(module.get_submodule("module")).items()}
     parts: dict[str, nn.Module] = {}
     for name, child in module.named_children():
         if isinstance(child, nn.ModuleList | nn.ModuleDict):

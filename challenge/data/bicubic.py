@@ -1,6 +1,5 @@
 """MATLAB's `imresize` by 4, on the last two axes."""
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -13,8 +12,9 @@ _REACH = 2  # of the cubic kernel, in low-resolution pixels
 def pad_symmetric(images: Tensor, before: int, after: int) -> Tensor:
     """Mirror with the edge pixel repeated, which none of PyTorch's padding modes does."""
     for dim in (-2, -1):
-        index = np.pad(np.arange(images.shape[dim]), (before, after), mode="symmetric")
-        images = images.index_select(dim, torch.from_numpy(index).to(images.device))
+        length = images.shape[dim]
+        phase = torch.arange(-before, length + after, device=images.device) % (2 * length)
+        images = images.index_select(dim, phase.minimum(2 * length - 1 - phase))
     return images
 
 

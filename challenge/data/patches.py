@@ -1,11 +1,14 @@
 """Training patches, cut at random from the store. A patch depends on nothing but the seed and its index."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import count
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.utils.data import DataLoader, Dataset
 
 from challenge.data import store
 from challenge.data.bicubic import shrink
@@ -14,6 +17,7 @@ from challenge.data.geometry import ORIENTATIONS, Selection, orient, select_view
 from models import SCALE
 
 _EPOCH_CROP = 128  # the published recipes count their epochs in crops of this size
+_CUTTERS = 2  # processes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,7 +27,7 @@ class Sampling:
     epoch_stride: int = 64  # high-resolution pixels between the crops that an epoch counts
 
 
-class PatchSampler:
+class PatchSampler(Dataset[Tensor]):
     def __init__(self, scenes: Sequence[Scene], sampling: Sampling, seed: int) -> None:
         self.size, self.seed = SCALE * sampling.patch, seed
         self.sources: list[tuple[str, list[int]]] = []  # file names, as each open map would hold a descriptor
@@ -42,7 +46,7 @@ class PatchSampler:
         self.epoch = int(sum(crops))  # patches
         self.ends = np.cumsum(crops)
 
-    def target(self, index: int) -> Tensor:
+    def __getitem__(self, index: int) -> Tensor:
         random = np.random.default_rng([self.seed, index])
         path, views = self.sources[np.searchsorted(self.ends, random.integers(self.epoch), side="right")]
         luma = np.load(path, mmap_mode="r")
@@ -50,7 +54,12 @@ class PatchSampler:
         crop = luma[:, :, y : y + self.size, x : x + self.size][np.ix_(views, views)]
         return orient(torch.from_numpy(crop.astype(np.float32) / store.WHITE), int(random.integers(ORIENTATIONS)))
 
-    def batch(self, indices: range, device: torch.device) -> tuple[Tensor, Tensor]:
-        """Inputs (b, u, v, p, p) and targets (b, u, v, 4p, 4p), shrunk after cropping as in BasicLFSR."""
-        targets = torch.stack([self.target(index) for index in indices]).to(device)
-        return shrink(targets), targets
+    def batches(self, first: int, batch: int, device: torch.device) -> Iterator[tuple[Tensor, Tensor]]:
+        """From the patch `first` on: inputs (b, u, v, p, p) and targets (b, u, v, 4p, 4p).
+
+        They are shrunk after cropping, as in BasicLFSR. For a GPU, other processes cut them ahead of time.
+        """
+        ahead: dict[str, Any] = {"num_workers": _CUTTERS, "pin_memory": True} if device.type == "cuda" else {}
+        for targets in DataLoader(self, batch, sampler=count(first), **ahead):
+            targets = targets.to(device, non_blocking=True)
+            yield shrink(targets), targets

@@ -71,7 +71,7 @@ def budget_report(counts: Sequence[tuple[str, Counts]], verdict: Verdict, passes
 
 
 def _counts_text(name: str, counts: Counts, passes: int) -> str:
-    modules = pd.DataFrame(counts.modules).T
+    modules = pd.DataFrame(counts.modules or {"all": asdict(counts)}).T
     table = pd.DataFrame(
         {
             "parameters": modules["params"].map("{:,}".format),

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 import torch
@@ -39,8 +39,14 @@ class Plan:
     padding: tuple[int, int] = (0, 0)
 
 
-def plan_tiles(tiling: Tiling, height: int, width: int) -> Plan:
-    return {"even": _even, "basiclfsr": _basiclfsr, "epsw": _epsw}[tiling.scheme](tiling, height, width)
+def plan_tiles(tiling: Tiling, height: int, width: int, *, whole: bool = False) -> Plan:
+    """With `whole`, every tile has the tiling's full size, and a smaller scene is mirrored to fill one."""
+    if tiling.scheme == "basiclfsr":
+        return _basiclfsr(tiling, height, width)
+    least = tiling.size if whole else 1
+    sides = max(height, least), max(width, least)
+    plan = _even(tiling, *sides, least) if tiling.scheme == "even" else _epsw(tiling, *sides)
+    return replace(plan, padding=(0, max(least - min(height, width), 0)))
 
 
 def _gaussian(size: tuple[int, int]) -> Tensor:
@@ -50,15 +56,15 @@ def _gaussian(size: tuple[int, int]) -> Tensor:
     return torch.outer(rows, columns)
 
 
-def _spread(length: int, tiling: Tiling) -> tuple[int, list[int]]:
+def _spread(length: int, tiling: Tiling, least: int) -> tuple[int, list[int]]:
     """As few tiles as cover an axis, each no larger than it needs to be."""
     count = max(math.ceil((length - tiling.overlap) / (tiling.size - tiling.overlap)), 1)
-    size = math.ceil((length + (count - 1) * tiling.overlap) / count)
+    size = max(math.ceil((length + (count - 1) * tiling.overlap) / count), least)
     return size, [index * (length - size) // max(count - 1, 1) for index in range(count)]
 
 
-def _even(tiling: Tiling, height: int, width: int) -> Plan:
-    (h, rows), (w, columns) = _spread(height, tiling), _spread(width, tiling)
+def _even(tiling: Tiling, height: int, width: int, least: int) -> Plan:
+    (h, rows), (w, columns) = _spread(height, tiling, least), _spread(width, tiling, least)
     return Plan((h, w), dict.fromkeys(product(rows, columns), _gaussian((h, w))))
 
 

@@ -2,6 +2,7 @@
 
 import io
 import json
+import math
 import shutil
 import subprocess
 from collections.abc import Iterator, Sequence
@@ -28,6 +29,7 @@ from models.weights import read_checkpoint
 WEIGHTS = "weights.safetensors"  # the best so far
 CHECKPOINT = "checkpoint.pt"
 RECORD = "training.json"
+_STEPS_TO_COMPILE, _MINUTES_TO_COMPILE = 10_000, 30
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,8 @@ class Job:
     @cached_property
     def identity(self) -> dict[str, Any]:
         """What makes two jobs the same: no paths, commit, hardware or challenge inputs."""
-        recipe = {"architecture": architecture_of(self.recipe.network)} | json.loads(json.dumps(asdict(self.recipe)))
+        settings = asdict(self.recipe) | {"network": self.recipe.network.settings()}
+        recipe = {"architecture": architecture_of(self.recipe.network)} | json.loads(json.dumps(settings))
         del recipe["memory"]
         scenes = {"training": self.training, "validation": self.validation}
         return {"recipe": recipe} | {use: store.digests(scenes[use]) for use in scenes}
@@ -67,14 +70,18 @@ class Job:
                 "Repeat the original options, or choose a new folder with RUN= or --run."
             )
         if record["finished"] and weights.exists():
-            models.load(weights)  # damage should stop a run now, not after other members have trained
+            # Damage should stop a run now, not after other members have trained.
+            models.load(weights, getattr(self.recipe.network, "path", None))
             return True
         self._read_checkpoint()
         return False
 
     def run(self, runtime: Runtime) -> None:
         """Train an unfinished job, from its checkpoint if it has one."""
-        learner = Learner(self.recipe, runtime)
+        compile = runtime.compiles(long_run=self._repays_compilation())
+        if compile:
+            say(f"{self.name}: compiling, so the first steps take minutes. --compile False skips that.")
+        learner = Learner(self.recipe, runtime, compile=compile)
         if (self.folder / CHECKPOINT).exists():
             learner.load_state_dict(self._read_checkpoint())
             say(f"{self.name}: resuming at step {learner.step}.")
@@ -82,6 +89,12 @@ class Job:
         train(self.name, learner, self.sampler, self.validation, save=lambda: self._save(learner))
         self._save(learner)
         self._write_record(learner, finished=True)
+
+    def _repays_compilation(self) -> bool:
+        """Compiling and launching both cost by the operator, so the break-even is in steps, for any network."""
+        steps, minutes = self.recipe.total_steps(self.sampler.epoch) or math.inf, self.recipe.minutes or math.inf
+        ours = not isinstance(self.recipe.network, models.UserConfig)
+        return ours and steps >= _STEPS_TO_COMPILE and minutes >= _MINUTES_TO_COMPILE
 
     def _read_checkpoint(self) -> dict[str, Any]:
         path = self.folder / CHECKPOINT

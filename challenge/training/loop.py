@@ -27,12 +27,12 @@ def train(
     """Spend what is left of the recipe's budget. `save` is called after each validation, and every two minutes."""
     recipe = learner.recipe
     spent = recipe.progress(learner.step, learner.seconds, sampler.epoch)
+    batches = sampler.batches(learner.step * recipe.batch, recipe.batch, learner.runtime.device)
     losses, ticked, saved, reported, affordable = [], None, time.monotonic(), 0.0, 0.0
     with progress(desc=name, total=1, initial=spent, bar_format="{l_bar}{bar}| {elapsed}<{remaining}{postfix}") as bar:
         while spent < 1:
-            indices = range(learner.step * recipe.batch, (learner.step + 1) * recipe.batch)
             rate = recipe.rate(learner.step, spent)
-            losses.append(learner.learn(*sampler.batch(indices, learner.runtime.device), rate))
+            losses.append(learner.learn(*next(batches), rate))
 
             now = time.monotonic()
             learner.seconds += now - (ticked or now)  # the first step compiles kernels, and is not charged

@@ -11,6 +11,7 @@ from challenge.runtime import Runtime
 from challenge.training.recipe import Recipe
 
 _NEWTON_SCHULZ = 3.4445, -4.7750, 2.0315
+_MATRIX_LAYERS = nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d
 _SMALLEST_SIDE = 10  # leaves to Adam the first and last layers, depthwise filters and small gates
 
 
@@ -29,6 +30,9 @@ def orthogonalise(matrices: Tensor) -> Tensor:
 class Muon(torch.optim.Optimizer):
     """Muon with updates of Adam's size. Unlike PyTorch's it takes convolutions, and it batches equal shapes."""
 
+    # With this GradScaler sets `grad_scale` and `found_inf` on the optimiser, in place of waiting for the device.
+    _step_supports_amp_scaling = True
+
     def __init__(self, weights: Iterable[Tensor], lr: float, momentum: float, dtype: torch.dtype) -> None:
         by_shape = defaultdict(list)
         for weight in weights:
@@ -38,25 +42,34 @@ class Muon(torch.optim.Optimizer):
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
+        scale, overflowed = getattr(self, "grad_scale", 1), getattr(self, "found_inf", None)
         for group in self.param_groups:
             weights, momentum = group["params"], group["momentum"]
-            gradients = torch.stack([weight.grad for weight in weights]).flatten(2)
+            gradients = torch.stack([torch.zeros_like(w) if w.grad is None else w.grad for w in weights]).flatten(2)
             average = self.state[weights[0]].setdefault("average", torch.zeros_like(gradients))
+            if overflowed is not None:  # such a step changes nothing
+                gradients = torch.where(overflowed > 0, average, gradients / scale)
             average.lerp_(gradients, 1 - momentum)
             updates = orthogonalise(gradients.lerp_(average, momentum).to(self.dtype))
+            if overflowed is not None:
+                updates = updates * (overflowed == 0)
             size = 0.2 * max(updates.shape[1:]) ** 0.5
             updates = updates.float().reshape(-1, *weights[0].shape)
             torch._foreach_add_(weights, updates.unbind(), alpha=-group["lr"] * size)
 
 
 def make_optimisers(network: nn.Module, recipe: Recipe, runtime: Runtime) -> list[torch.optim.Optimizer]:
-    optimisers: list[torch.optim.Optimizer] = []
-    hidden: dict[Tensor, None] = {}
+    learning = [parameter for parameter in network.parameters() if parameter.requires_grad]
+    if not learning:
+        raise ValueError("This network has no parameters to train.")
+    hidden = set()
     if recipe.optimiser == "muon":
-        weights = (module.weight for module in network.modules() if isinstance(module, nn.Linear | nn.Conv2d))
-        hidden = dict.fromkeys(weight for weight in weights if min(weight.flatten(1).shape) >= _SMALLEST_SIDE)
-    if hidden:
-        dtype = torch.bfloat16 if runtime.bf16 else torch.float32
-        optimisers.append(Muon(hidden, recipe.learning_rate, recipe.betas[0], dtype))
-    others = [parameter for parameter in network.parameters() if parameter not in hidden]
-    return [*optimisers, torch.optim.Adam(others, recipe.learning_rate, recipe.betas, fused=True)]
+        weights = (module.weight for module in network.modules() if isinstance(module, _MATRIX_LAYERS))
+        hidden = {weight for weight in weights if min(weight.flatten(1).shape) >= _SMALLEST_SIDE}
+    optimisers: list[torch.optim.Optimizer] = []
+    if matrices := [parameter for parameter in learning if parameter in hidden]:
+        dtype = torch.bfloat16 if runtime.precision == "bf16" else torch.float32
+        optimisers.append(Muon(matrices, recipe.learning_rate, recipe.betas[0], dtype))
+    if others := [parameter for parameter in learning if parameter not in hidden]:
+        optimisers.append(torch.optim.Adam(others, recipe.learning_rate, recipe.betas, fused=True))
+    return optimisers

@@ -11,6 +11,8 @@ from challenge.training.recipe import Memory, Recipe
 
 def preset_recipe(preset: Preset, model: str, *, full_size: bool = False) -> Recipe:
     published = models.configure(model)
+    if isinstance(published, models.UserConfig):
+        return _basiclfsr(Recipe(network=published)) if preset == "paper" else _quick_for_user(published)
     return _PAPER[model](Recipe(network=published)) if preset == "paper" else _quick(model, full_size)
 
 
@@ -78,21 +80,32 @@ _FOR_SHORT_RUNS = {
 }
 
 
-def _quick(model: str, full_size: bool) -> Recipe:
-    narrowed = {} if full_size else _NARROWED.get(model, {})
-    network = models.configure(model, **narrowed)
+def _short_run(network: models.NetworkConfig) -> Recipe:
     return Recipe(
-        network=models.configure(
-            network, **{key: value for key, value in _FOR_SHORT_RUNS.items() if hasattr(network, key)}
-        ),
-        zero_head=True,
+        network=network,
         sampling=Sampling(patch=10, selections=("central", "spread")),
         batch=1,
         optimiser="muon",
         learning_rate=3e-3,
         betas=(0.9, 0.99),
         warmup_steps=20,
-        minutes=5.0 if narrowed else 15.0,
+        minutes=15.0,
         validations=5,
         validation_crop=32,
     )
+
+
+def _quick(model: str, full_size: bool) -> Recipe:
+    narrowed = {} if full_size else _NARROWED.get(model, {})
+    network = models.configure(model, **narrowed)
+    changes = {key: value for key, value in _FOR_SHORT_RUNS.items() if hasattr(network, key)}
+    recipe = replace(_short_run(models.configure(network, **changes)), zero_head=True)
+    return replace(recipe, minutes=5.0) if narrowed else recipe
+
+
+def _quick_for_user(network: models.UserConfig) -> Recipe:
+    """Without our scaled-down residual, a network needs a lower rate."""
+    recipe = replace(_short_run(network), learning_rate=1e-3)
+    if models.build(network).in_basiclfsr_convention:
+        return replace(recipe, sampling=replace(recipe.sampling, patch=32))
+    return recipe

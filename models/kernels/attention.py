@@ -21,10 +21,13 @@ def attend(query: Tensor, key_value: Tensor, mask: Tensor | None = None) -> Tens
     return F.scaled_dot_product_attention(query.transpose(1, 2), key, value, mask).transpose(1, 2)
 
 
-def _kernel_inputs(query: Tensor, key_value: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
-    spare = -query.shape[1] % attention_cpu.QUERIES
-    bias = torch.empty(0, 0) if mask is None else F.pad(torch.where(mask.T, 0.0, -1e30), (0, spare))
-    return query.float(), key_value.float(), bias
+def _kernel_inputs(query: Tensor, key_value: Tensor, mask: Tensor | None) -> tuple[Tensor, ...]:
+    blocks, keys = -(-query.shape[1] // attention_cpu.QUERIES), key_value.shape[1]
+    spans = torch.tensor([(0, keys)] * blocks)
+    bias = torch.zeros(0 if mask is None else keys, blocks * attention_cpu.QUERIES)
+    if mask is not None:
+        launch(attention_cpu.lay_out_mask, mask, bias, spans)
+    return query.float(), key_value.float(), bias, spans
 
 
 def _new_softmax(query: Tensor) -> Tensor:

@@ -8,13 +8,13 @@ import torch
 from torch import Tensor
 
 
-def launch(kernel: Callable[..., None], *tensors: Tensor) -> None:
+def launch(kernel: Callable[..., None], *arguments: Tensor | int) -> None:
     """Run on as many threads as PyTorch uses. Outputs must be contiguous CPU tensors; inputs may be anywhere."""
     threads = torch.get_num_threads()
     numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
     if torch.get_num_threads() != threads:  # the two share OpenMP, whose count Numba resets when it starts
         torch.set_num_threads(threads)
-    kernel(*(tensor.contiguous().numpy(force=True) for tensor in tensors))
+    kernel(*(x.contiguous().numpy(force=True) if isinstance(x, Tensor) else x for x in arguments))
 
 
 def save_inputs_and_workings(ctx: Any, inputs: tuple[Tensor, ...], output: tuple[Tensor, Tensor]) -> None:

@@ -124,10 +124,10 @@ def test_patches_are_oriented_crops_of_the_chosen_views_and_depend_only_on_their
         for views in (slice(2, 7), slice(0, 9, 2))
         for top, left, turn in np.ndindex(3, 2, 8)
     }
-    _, targets = sampler.batch(range(200), torch.device("cpu"))
+    _, targets = next(sampler.batches(0, 200, torch.device("cpu")))
     drawn = [next(key for key, crop in crops.items() if torch.equal(crop, target)) for target in targets]
     assert [len(set(choices)) for choices in zip(*drawn, strict=True)] == [2, 3, 2, 8]
-    assert torch.equal(sampler.batch(range(150, 152), torch.device("cpu"))[1], targets[150:152])
+    assert torch.equal(next(sampler.batches(150, 2, torch.device("cpu")))[1], targets[150:152])
 
 
 def test_an_epoch_counts_the_published_crops(tmp_path):

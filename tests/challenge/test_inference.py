@@ -12,10 +12,11 @@ from torch.testing import assert_close
 from challenge.data.bicubic import enlarge
 from challenge.data.geometry import orient
 from challenge.inference.tiling import TILINGS, Tiling, plan_tiles
-from challenge.inference.upscale import Inference, add_colour, upscale_luma
+from challenge.inference.upscale import Inference, upscale_luma
+from challenge.inference.views import add_colour
 from challenge.runtime import Runtime
 
-FP32 = Runtime(torch.device("cpu"), bf16=False)
+FP32 = Runtime(torch.device("cpu"))
 SIDES = st.integers(1, 75)
 
 

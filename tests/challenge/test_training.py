@@ -21,7 +21,7 @@ from challenge.training.recipe import Memory, Recipe
 from models.weights import read_checkpoint
 from tests.scenes import SMALL_DATA, write_scenes
 
-FP32 = Runtime(torch.device("cpu"), bf16=False)
+FP32 = Runtime(torch.device("cpu"))
 RECIPE = Recipe(
     network=models.configure("lftransmamba_k6", channels=16, groups=1, states=2),
     sampling=Sampling(patch=4),

@@ -35,7 +35,7 @@ def epi_branch(branch, epi, config):
     )
     inner = branch.feed_forward[0](branch.feed_forward_norm(x))
     if config.ffn == "tp":
-        inner = F.gelu(branch.feed_forward[1].conv(inner.T.reshape(-1, views, length))).flatten(1).T
+        inner = F.gelu(branch.feed_forward[1].conv(inner.T.reshape(-1, views, length).mT)).mT.flatten(1).T
     x = x + branch.feed_forward_scale * branch.feed_forward[-1](inner if config.ffn == "tp" else inner.relu())
     return rearrange(branch.narrow(x), "(a l) c -> a c l", a=views)
 

@@ -1,0 +1,1 @@
+"""`lfsr bench`: time networks side by side, and the stages around them."""

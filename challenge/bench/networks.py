@@ -1,0 +1,104 @@
+"""Time a tile, a training step and a whole scene of each network, through the code that the other verbs use."""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+
+import models
+from challenge.bench.worker import Worker
+from challenge.inference.tiling import TILINGS
+from challenge.inference.upscale import Inference
+from challenge.inference.views import upscale_file
+from challenge.options import Bench
+from challenge.runtime import Runtime, best_device
+from challenge.settings import choose_runtime
+from challenge.tracks import count_network
+from challenge.training.learner import Learner
+from challenge.training.presets import preset_recipe
+from models import SCALE, VIEWS
+from profiling.timing import interleave, matmul_peak, peak_memory, seconds_of
+
+_COMPILED_WARM_UPS = 3  # CUDA graphs warm up, then record, then replay
+_work: Callable[[], object]  # in a worker
+
+
+@dataclass(frozen=True)
+class Contender:
+    model: str
+    options: Bench
+    as_peer: bool = False  # as BasicLFSR runs it: eager fp32, its tiling, one tile at a time, the stock allocator
+
+    @property
+    def runtime(self) -> Runtime:
+        if self.as_peer:
+            return Runtime(best_device(), compile=False, batches_tiles=False)
+        return choose_runtime(self.options.precision, self.model, self.options.compile)
+
+    @property
+    def batch(self) -> int:
+        return self.options.batch or (4 if torch.cuda.is_available() else 1)
+
+    def random_luma(self, batch: int, scale: int = 1) -> torch.Tensor:
+        side = scale * self.options.patch
+        return torch.rand(batch, VIEWS, VIEWS, side, side, device=self.runtime.device)
+
+    def tile(self, network: models.Network) -> Callable[[], object]:
+        return torch.no_grad()(partial(self.runtime.apply, network, self.random_luma(1)))
+
+    def step(self) -> tuple[Callable[[], object], bool]:
+        """A step of the published recipe, and whether it is compiled, as it would be in a whole run."""
+        recipe = preset_recipe("paper", self.model)
+        compile = self.runtime.compiles(long_run=not models.is_model_file(self.model))
+        learner = Learner(replace(recipe, batch=self.batch), self.runtime, compile=compile)
+        patches = self.random_luma(self.batch), self.random_luma(self.batch, SCALE)
+        return partial(learner.learn, *patches, recipe.learning_rate), compile
+
+
+def _prepare(contender: Contender, work: str, scene: Path) -> None:
+    global _work
+    if work == "step":
+        _work, compiled = contender.step()
+        for _ in range(_COMPILED_WARM_UPS if compiled else 1):
+            _work()
+        return
+    runtime = contender.runtime
+    network = models.build(contender.model).to(runtime.device).eval()
+    _work = contender.tile(network)
+    _work()
+    if work == "scene":
+        inference = Inference(tiling=TILINGS["basiclfsr" if contender.as_peer else "even"])
+        _work = partial(upscale_file, network, scene, scene.with_name("views"), inference, runtime)
+
+
+def _time() -> float:
+    return seconds_of(_work, best_device())
+
+
+def time_work(work: str, contenders: Sequence[Contender], scene: Path, repeats: int) -> list[dict[str, Any]]:
+    """A row for each contender. A scene is many tiles, so it is timed once."""
+    with ExitStack() as stack:
+        workers = [stack.enter_context(Worker(huge_pages=work != "step" and not one.as_peer)) for one in contenders]
+        for worker, contender in zip(workers, contenders, strict=True):
+            worker.call(_prepare, contender, work, scene)
+        times = interleave([partial(worker.call, _time) for worker in workers], 1 if work == "scene" else repeats)
+        peaks = [worker.call(peak_memory, best_device()) for worker in workers]
+    return [
+        {"work": work, "model": one.model, "precision": one.runtime.precision, "seconds": seconds, "peak_bytes": peak}
+        for one, seconds, peak in zip(contenders, times, peaks, strict=True)
+    ]
+
+
+def add_shares(rows: Sequence[dict[str, Any]], contender: Contender) -> float:
+    """Give the contender's rows their share of the device's peak by the complete count, and return that peak."""
+    runtime = contender.runtime
+    peak = matmul_peak(runtime.device, runtime.dtype)
+    for row in rows:
+        if passes := {"tile": 1, "step": 3 * contender.batch}.get(row["work"]):  # a backward pass is two forward ones
+            flops = count_network(models.configure(contender.model), side=contender.options.patch).flops_complete
+            row["share_of_peak"] = passes * flops / row["seconds"] / peak
+    return peak
