@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from models.kernels.attention import attend
-from models.layers import ChannelNorm, DropPath, GridConv, GridFeedForward
+from models.layers import ChannelNorm, DropPath, GridConv, GridFeedForward, in_chunks
 
 
 def head_width(channels: int, heads: int) -> int:
@@ -74,5 +74,8 @@ class TransformerLayer(nn.Module):
         self.drop_path = DropPath(drop_path)
 
     def forward(self, grid: Tensor) -> Tensor:
+        return in_chunks(self._transform, grid)
+
+    def _transform(self, grid: Tensor) -> Tensor:
         grid = grid + self.drop_path(self.attention(self.attention_norm(grid)))
         return grid + self.drop_path(self.feed_forward(self.feed_forward_norm(grid)))

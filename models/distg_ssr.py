@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from models.layers import GridConv, InputConv, conv_stack
 from models.network import SCALE, VIEWS, Network, NetworkConfig
 
-_activation = partial(nn.LeakyReLU, 0.1)
+_activation = partial(nn.LeakyReLU, 0.1, inplace=True)
 
 
 @dataclass(frozen=True, kw_only=True)

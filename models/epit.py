@@ -9,10 +9,10 @@ from torch import Tensor, nn
 
 from models.attention import band_mask, head_width
 from models.kernels.attention import attend
-from models.layers import ChannelNorm, Head, Stem, conv_stack, pointwise_feed_forward
+from models.layers import ChannelNorm, Head, Stem, conv_stack, in_chunks, pointwise_feed_forward
 from models.network import Network, NetworkConfig
 
-_activation = partial(nn.LeakyReLU, 0.2)
+_activation = partial(nn.LeakyReLU, 0.2, inplace=True)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,11 +38,14 @@ class EPITransformer(nn.Module):
         self.narrow = nn.Linear(width, config.channels, bias=False)
 
     def forward(self, epis: Tensor) -> Tensor:
+        return in_chunks(partial(self._transform, band_mask(epis, self.reach)), epis)
+
+    def _transform(self, mask: Tensor, epis: Tensor) -> Tensor:
         tokens = self.widen(epis.flatten(1, 2))
         normed = self.attention_norm(tokens)
         query = self.query(normed).unflatten(-1, self.head_shape)
         key_value = torch.stack([self.key(normed), self.value(tokens)], dim=2).unflatten(-1, self.head_shape)
-        tokens = tokens + self.out(attend(query, key_value, band_mask(epis, self.reach)).flatten(2))
+        tokens = tokens + self.out(attend(query, key_value, mask).flatten(2))
         tokens = tokens + self.feed_forward(self.feed_forward_norm(tokens))
         return self.narrow(tokens).reshape(epis.shape)
 

@@ -17,11 +17,12 @@ from models.layers import (
     InputConv,
     Stem,
     conv_stack,
+    in_chunks,
     pointwise_feed_forward,
 )
 from models.network import VIEWS, Network, NetworkConfig
 
-_activation = partial(nn.LeakyReLU, 0.2)
+_activation = partial(nn.LeakyReLU, 0.2, inplace=True)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,8 +78,11 @@ class EPITransformer(nn.Module):
         self.drop_path = DropPath(drop_path)
 
     def forward(self, epis: Tensor) -> Tensor:
-        tokens = self.widen(epis.contiguous())
         mask = None if self.reach is None else band_mask(epis, self.reach)
+        return in_chunks(partial(self._transform, mask), epis.contiguous())
+
+    def _transform(self, mask: Tensor | None, epis: Tensor) -> Tensor:
+        tokens = self.widen(epis)
         attended = self.attention(self.attention_norm(tokens), mask)
         tokens = tokens.addcmul(self.drop_path(attended), self.attention_scale.to(tokens.dtype))
         mixed = self.feed_forward(self.feed_forward_norm(tokens))

@@ -7,9 +7,26 @@ import torch.nn.functional as F
 from einops import rearrange
 from torch import Tensor, nn
 
+from models.kernels import winograd
+from models.kernels.launch import kernels_apply
 from models.network import SCALE
 
 Activation = Callable[[], nn.Module]
+
+_CHUNK_TOKENS = 6400  # for each thread; with fewer, the cost of calls outweighs the gain
+
+
+def in_chunks(layer: Callable[[Tensor], Tensor], grids: Tensor, growth: int = 1) -> Tensor:
+    """Apply a layer that treats each grid (..., rows, columns, c) alone, to as many as stay in a CPU's cache.
+
+    `growth` is how much wider than a transformer's its inner values are.
+    """
+    if not kernels_apply(grids) or torch.compiler.is_compiling():
+        return layer(grids)
+    count = torch.get_num_threads() * max(_CHUNK_TOKENS // (growth * grids.shape[-3] * grids.shape[-2]), 1)
+    if count >= grids.shape[:-3].numel():
+        return layer(grids)
+    return torch.cat([layer(chunk) for chunk in grids.flatten(0, -4).split(count)]).unflatten(0, grids.shape[:-3])
 
 
 class GridConv(nn.Module):
@@ -31,8 +48,10 @@ class GridConv(nn.Module):
         self.conv = nn.Conv2d(inputs, outputs, size, stride, padding, groups=groups, bias=bias)
 
     def forward(self, grid: Tensor) -> Tensor:
-        images = grid.flatten(0, -4).contiguous().permute(0, 3, 1, 2)
-        return self.conv(images).permute(0, 2, 3, 1).unflatten(0, grid.shape[:-3])
+        images = grid.flatten(0, -4).contiguous()
+        if winograd.pays(images, self.conv):
+            return winograd.convolve(images, self.conv.weight).unflatten(0, grid.shape[:-3])
+        return self.conv(images.permute(0, 3, 1, 2)).permute(0, 2, 3, 1).unflatten(0, grid.shape[:-3])
 
 
 class InputConv(GridConv):
@@ -93,9 +112,11 @@ class Head(nn.Module):
         bound = (9 * channels) ** -0.5  # PyTorch's default for the convolution
         nn.init.uniform_(self.taps.weight, -bound, bound)
 
+    def _project(self, features: Tensor) -> Tensor:
+        return self.taps(self.activation(self.expand(features)).unflatten(-1, (SCALE, SCALE, -1)))
+
     def forward(self, features: Tensor) -> Tensor:
-        subpixels = self.activation(self.expand(features)).unflatten(-1, (SCALE, SCALE, -1))
-        taps = self.taps(subpixels)
+        taps = in_chunks(self._project, features, growth=4)
         b, u, v = features.shape[:3]
         if self.across_views:
             mosaic = _sum_taps(rearrange(taps, "b u v h w i j tap -> b tap (u h i) (v w j)"))
@@ -130,4 +151,4 @@ class GridFeedForward(nn.Sequential):
 
 
 def pointwise_feed_forward(width: int) -> nn.Sequential:
-    return nn.Sequential(nn.Linear(width, 2 * width, bias=False), nn.ReLU(), nn.Linear(2 * width, width, bias=False))
+    return nn.Sequential(nn.Linear(width, 2 * width, bias=False), nn.ReLU(True), nn.Linear(2 * width, width, bias=False))

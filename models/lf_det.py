@@ -12,7 +12,7 @@ from models.attention import TransformerLayer
 from models.layers import Activation, GridConv, Head, Stem
 from models.network import Network, NetworkConfig
 
-_ACTIVATIONS: dict[str, Activation] = {"leaky_relu": partial(nn.LeakyReLU, 0.1), "gelu": nn.GELU}
+_ACTIVATIONS: dict[str, Activation] = {"leaky_relu": partial(nn.LeakyReLU, 0.1, inplace=True), "gelu": nn.GELU}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,18 +7,23 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from models.kernels import attention_cpu
-from models.kernels.launch import launch, save_inputs_and_workings
+from models.kernels.launch import kernels_apply, launch, save_inputs_and_workings
+from models.kernels.rows import as_words, in_kernel_dtype
 
 
 def attend(query: Tensor, key_value: Tensor, mask: Tensor | None = None) -> Tensor:
     """Mix the values of `key_value` (n, keys, 2, heads, c) for each of `query` (n, queries, heads, c).
 
-    `mask` (queries, keys) is true where a query sees a key. FLOP counters trace, and get the operator that they know.
+    `mask` (queries, keys) is true where a query sees a key.
     """
-    if query.is_cpu and query.dtype != torch.float64 and not torch.jit.is_tracing():
-        return _attend(query, key_value, mask)[0]
+    if kernels_apply(query):
+        return _attend(in_kernel_dtype(query), in_kernel_dtype(key_value), mask)[0].to(query.dtype)
     key, value = key_value.permute(2, 0, 3, 1, 4).unbind()
     return F.scaled_dot_product_attention(query.transpose(1, 2), key, value, mask).transpose(1, 2)
+
+
+def _by_token(tensor: Tensor) -> Tensor:
+    return as_words(tensor).flatten(2)
 
 
 def _kernel_inputs(query: Tensor, key_value: Tensor, mask: Tensor | None) -> tuple[Tensor, ...]:
@@ -27,7 +32,7 @@ def _kernel_inputs(query: Tensor, key_value: Tensor, mask: Tensor | None) -> tup
     bias = torch.zeros(0 if mask is None else keys, blocks * attention_cpu.QUERIES)
     if mask is not None:
         launch(attention_cpu.lay_out_mask, mask, bias, spans)
-    return query.float(), key_value.float(), bias, spans
+    return _by_token(query), _by_token(key_value), bias, spans
 
 
 def _new_softmax(query: Tensor) -> Tensor:
@@ -37,9 +42,10 @@ def _new_softmax(query: Tensor) -> Tensor:
 
 @torch.library.custom_op("lfsr::attend", mutates_args=(), device_types="cpu")
 def _attend(query: Tensor, key_value: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
-    output, softmax = torch.empty(query.shape), _new_softmax(query)
-    launch(attention_cpu.forward, *_kernel_inputs(query, key_value, mask), output, softmax)
-    return output.to(query.dtype), softmax
+    output, softmax = query.new_empty(query.shape), _new_softmax(query)
+    inputs = _kernel_inputs(query, key_value, mask)
+    launch(attention_cpu.forward, *inputs, softmax, _by_token(output), query.shape[-1], torch.get_num_threads())
+    return output, softmax
 
 
 @_attend.register_fake
@@ -51,10 +57,10 @@ def _(query: Tensor, key_value: Tensor, mask: Tensor | None) -> tuple[Tensor, Te
 def _attend_backward(
     query: Tensor, key_value: Tensor, mask: Tensor | None, softmax: Tensor, d_output: Tensor
 ) -> tuple[Tensor, Tensor]:
-    d_query, d_key_value = torch.empty(query.shape), torch.empty(key_value.shape)
-    inputs = _kernel_inputs(query, key_value, mask)
-    launch(attention_cpu.backward, *inputs, softmax, d_output.float(), d_query, d_key_value)
-    return d_query.to(query.dtype), d_key_value.to(key_value.dtype)
+    d_query, d_key_value = query.new_empty(query.shape), key_value.new_empty(key_value.shape)
+    inputs, gradients = _kernel_inputs(query, key_value, mask), map(_by_token, (d_output, d_query, d_key_value))
+    launch(attention_cpu.backward, *inputs, softmax, *gradients, query.shape[-1], torch.get_num_threads())
+    return d_query, d_key_value
 
 
 @_attend_backward.register_fake

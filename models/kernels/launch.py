@@ -4,8 +4,14 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+import numpy as np
 import torch
 from torch import Tensor
+
+
+def kernels_apply(tensor: Tensor) -> bool:
+    """FLOP counters trace, and must get the operators that they know."""
+    return tensor.is_cpu and tensor.dtype != torch.float64 and not torch.jit.is_tracing()
 
 
 def launch(kernel: Callable[..., None], *arguments: Tensor | int) -> None:
@@ -15,6 +21,13 @@ def launch(kernel: Callable[..., None], *arguments: Tensor | int) -> None:
     if torch.get_num_threads() != threads:  # the two share OpenMP, whose count Numba resets when it starts
         torch.set_num_threads(threads)
     kernel(*(x.contiguous().numpy(force=True) if isinstance(x, Tensor) else x for x in arguments))
+
+
+@numba.njit(forceinline=True)
+def share_of(count: int, part: int, parts: int) -> tuple[int, int]:
+    """The range of `count` items for one thread, which can then allocate its scratch once."""
+    signed = np.int64(part).item()  # prange counts in unsigned numbers, and mixing them with signed ones gives floats
+    return count * signed // parts, count * (signed + 1) // parts
 
 
 def save_inputs_and_workings(ctx: Any, inputs: tuple[Tensor, ...], output: tuple[Tensor, Tensor]) -> None:

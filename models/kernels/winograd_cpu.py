@@ -13,6 +13,7 @@ import numpy as np
 from numba import njit, prange
 
 from models.kernels.lanes import Floats, loader, scratch, store, zeros
+from models.kernels.launch import share_of
 from models.kernels.product import COLUMNS, multiply, multiply_add
 
 LANES = 8  # both channel counts must be multiples
@@ -115,11 +116,6 @@ def _workspace(channels: int, panels: int) -> tuple[Floats, Floats, Floats]:
     return inputs, outputs, scratch(POINTS, LANES)
 
 
-@njit(forceinline=True)
-def _share(images: Floats, part: int, parts: int) -> tuple[int, int]:
-    return _tile_count(images) * part // parts, _tile_count(images) * (part + 1) // parts
-
-
 @njit(parallel=True, cache=True)
 def forward(
     images: Floats,  # (n, h, w, c)
@@ -130,7 +126,7 @@ def forward(
     _, panels, channels, _ = filters.shape
     for part in prange(parts):
         inputs, outputs, halfway = _workspace(channels, panels)
-        start, stop = _share(images, np.int64(part), parts)
+        start, stop = share_of(_tile_count(images), part, parts)
         for first in range(start, stop, _TILES):
             count = min(_TILES, stop - first)
             _transform_inputs(images, first, count, inputs, halfway)
@@ -160,7 +156,7 @@ def filter_gradient(
     parts, _, panels, channels, _ = d_filters.shape
     for part in prange(parts):
         inputs, d_outputs, halfway = _workspace(channels, panels)
-        start, stop = _share(images, np.int64(part), parts)
+        start, stop = share_of(_tile_count(images), part, parts)
         for first in range(start, stop, _TILES):
             count = min(_TILES, stop - first)
             _transform_inputs(images, first, count, inputs, halfway)

@@ -32,6 +32,17 @@ def test_outputs_and_gradients_match_plain_attention(queries, keys, heads, c, sp
         assert_close(actual, expected, rtol=1e-4, atol=1e-5 * expected.abs().max().item())
 
 
+@pytest.mark.parametrize(("heads", "c"), [(1, 1), (4, 12), (3, 21)])
+def test_bf16_is_read_exactly_and_rounded_as_pytorch_rounds(heads, c):
+    narrow = torch.randn(3, 37, heads, c).bfloat16(), torch.randn(3, 41, 2, heads, c).bfloat16()
+    upstream, results = torch.randn_like(narrow[0]), []
+    for dtype in (torch.bfloat16, torch.float32):
+        inputs = [x.to(dtype, copy=True).requires_grad_() for x in narrow]
+        output = attend(*inputs)
+        results.append([output, *torch.autograd.grad(output, inputs, upstream.to(dtype))])
+    assert all(torch.equal(actual, wide.bfloat16()) for actual, wide in zip(*results, strict=True))
+
+
 def test_the_path_of_other_devices_matches_plain_attention():
     inputs = torch.randn(2, 9, 3, 4).double(), torch.randn(2, 9, 2, 3, 4).double(), torch.ones(9, 9).tril().bool()
     assert_close(attend(*inputs), plain_attention(*inputs))
