@@ -29,7 +29,7 @@ def _run(arguments: Sequence[str]) -> int:
         prog="lfsr",
         description="Train, check and pack entries for the NTIRE light field super-resolution challenge.",
         args=[os.path.expanduser(word) for word in arguments],  # noqa: PTH111  # zsh leaves `make DATA=~/x` as it is
-        config=(tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone),
+        config=(tyro.conf.DisallowNone,),
     )
 
     use_huge_pages(not isinstance(chosen, options.TrainingOptions))
@@ -40,9 +40,7 @@ def _run(arguments: Sequence[str]) -> int:
     try:
         report = getattr(commands, type(chosen).__name__.lower())(chosen)
     except (MemoryError, torch.OutOfMemoryError):
-        return _fail(
-            "out of memory. In training, add --micro-batch 1 --checkpoint-activations True; else lower --tile."
-        )
+        return _fail("out of memory. In training, add --micro-batch 1 --checkpoint-activations; else lower --tile.")
     print(json.dumps(report.figures, indent=2) if chosen.json else report.text)
     return 0 if report.passed else 1
 

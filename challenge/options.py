@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from tyro.conf import Positional
+from tyro.conf import FlagCreatePairsOff, Positional
 
 Preset = Literal["quick", "paper"]
 Precision = Literal["auto", "bf16", "fp16", "fp32"]
@@ -19,7 +19,7 @@ def _require_positive(options: object, *names: str) -> None:
 
 @dataclass(frozen=True, kw_only=True)
 class Output:
-    json: bool = False
+    json: FlagCreatePairsOff[bool] = False
     """Print one JSON object in place of the table."""
 
 

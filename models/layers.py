@@ -1,6 +1,7 @@
 """Layers that the networks share. Features are channels-last: (b, u, v, h, w, c)."""
 
 from collections.abc import Callable
+from functools import partial
 
 import torch
 import torch.nn.functional as F
@@ -151,4 +152,5 @@ class GridFeedForward(nn.Sequential):
 
 
 def pointwise_feed_forward(width: int) -> nn.Sequential:
-    return nn.Sequential(nn.Linear(width, 2 * width, bias=False), nn.ReLU(True), nn.Linear(2 * width, width, bias=False))
+    linear = partial(nn.Linear, bias=False)
+    return nn.Sequential(linear(width, 2 * width), nn.ReLU(inplace=True), linear(2 * width, width))

@@ -103,6 +103,10 @@ class UserNetwork(Network):
         with _blaming(self.path):
             output = self.module(low.clone(), *arguments)  # it may write into its input
         if not isinstance(output, Tensor) or output.shape != expected:
-            found = tuple(output.shape) if isinstance(output, Tensor) else f"a {type(output).__name__}"
-            raise ValueError(f"{self.path}: the network maps {tuple(low.shape)} to {found}; expected {expected}.")
+            found = _text(output.shape) if isinstance(output, Tensor) else f"a {type(output).__name__}"
+            raise ValueError(f"{self.path}: it maps {_text(low.shape)} to {found}; expected {_text(expected)}.")
         return output.float()
+
+
+def _text(shape: tuple[int, ...]) -> str:
+    return str(tuple(map(int, shape)))  # while a counter traces, sizes are tensors

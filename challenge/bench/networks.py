@@ -23,7 +23,7 @@ from challenge.training.presets import preset_recipe
 from models import SCALE, VIEWS
 from profiling.timing import interleave, matmul_peak, peak_memory, seconds_of
 
-_COMPILED_WARM_UPS = 3  # CUDA graphs warm up, then record, then replay
+_WARM_UPS = 3  # the heap grows for two steps; CUDA graphs warm up, then record, then replay
 _work: Callable[[], object]  # in a worker
 
 
@@ -50,20 +50,20 @@ class Contender:
     def tile(self, network: models.Network) -> Callable[[], object]:
         return torch.no_grad()(partial(self.runtime.apply, network, self.random_luma(1)))
 
-    def step(self) -> tuple[Callable[[], object], bool]:
-        """A step of the published recipe, and whether it is compiled, as it would be in a whole run."""
+    def step(self) -> Callable[[], object]:
+        """A step of the published recipe, compiled where a whole run would be."""
         recipe = preset_recipe("paper", self.model)
         compile = self.runtime.compiles(long_run=not models.is_model_file(self.model))
         learner = Learner(replace(recipe, batch=self.batch), self.runtime, compile=compile)
         patches = self.random_luma(self.batch), self.random_luma(self.batch, SCALE)
-        return partial(learner.learn, *patches, recipe.learning_rate), compile
+        return partial(learner.learn, *patches, recipe.learning_rate)
 
 
 def _prepare(contender: Contender, work: str, scene: Path) -> None:
     global _work
     if work == "step":
-        _work, compiled = contender.step()
-        for _ in range(_COMPILED_WARM_UPS if compiled else 1):
+        _work = contender.step()
+        for _ in range(_WARM_UPS):
             _work()
         return
     runtime = contender.runtime

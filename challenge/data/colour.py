@@ -10,7 +10,9 @@ _OFFSET = torch.tensor([16, 128, 128], dtype=torch.float64) / 255
 
 
 def luma(rgb: Tensor) -> Tensor:
-    return rgb.double() @ _MATRIX[0] + _OFFSET[0]
+    """Channel by channel, which is quick however they lie in memory."""
+    (red, green, blue), weights = rgb.double().unbind(-1), _MATRIX[0].tolist()
+    return red.mul(weights[0]).add_(green, alpha=weights[1]).add_(blue, alpha=weights[2]).add_(_OFFSET[0])
 
 
 def to_ycbcr(rgb: Tensor) -> Tensor:

@@ -35,12 +35,12 @@ def read_views(path: Path, side: int = VIEWS) -> np.ndarray:
 def to_unit_range(views: np.ndarray) -> Tensor:
     """Float64 in which 1 is white. Floats are neither scaled nor clipped, since bicubic overshoots."""
     white = np.iinfo(views.dtype).max if views.dtype.kind == "u" else 1
-    return torch.from_numpy(np.divide(views, white, dtype=np.float64, order="C"))
+    return torch.from_numpy(np.divide(views, white, dtype=np.float64))
 
 
 def read_rgb(path: Path) -> Tensor:
     """The central 5x5 views: float64 (u, v, h, w, 3)."""
-    return to_unit_range(read_views(path))
+    return to_unit_range(read_views(path)).contiguous()
 
 
 def _read_variable(path: Path) -> np.ndarray:

@@ -22,6 +22,7 @@ from models import SCALE
 
 WHITE = 65535  # of the training luma
 _DECODERS = 4  # at once; an official scene takes gigabytes while it is decoded
+_STRIP = 16  # columns at once; MATLAB stores them one after another, so a strip is read in order
 T = TypeVar("T")
 
 
@@ -57,8 +58,12 @@ def training_luma(scene: Scene) -> np.memmap:
     """16-bit luma (u, v, h, w) of 9x9 views where the scene has them, else of 5x5."""
 
     def decode() -> np.ndarray:
-        rows = (luma(to_unit_range(row)).clamp_(0, 1).mul_(WHITE).round_() for row in read_views(scene.path, FULL_GRID))
-        return np.stack([row.numpy().astype(np.uint16) for row in rows])
+        views = read_views(scene.path, FULL_GRID)
+        result = np.empty(views.shape[:4], np.uint16)
+        for x in range(0, views.shape[3], _STRIP):
+            strip = luma(to_unit_range(views[:, :, :, x : x + _STRIP])).clamp_(0, 1).mul_(WHITE).round_()
+            result[..., x : x + _STRIP] = strip.numpy().astype(np.uint16)
+        return result
 
     return _cached(f"{digest(scene)}-training", decode)
 
@@ -75,7 +80,7 @@ def _decode_truth(scene: Scene) -> np.ndarray:
     h, w = (side - side % SCALE for side in views.shape[2:4])
     if min(h, w) < 3 * SCALE:
         raise ValueError(f"{scene.path}: views of {w}x{h} pixels are too small to score; SSIM's window is 11x11.")
-    return torch.stack([luma(to_unit_range(row[:, :h, :w])) for row in views]).numpy()
+    return torch.stack([luma(to_unit_range(row[:, :h, :w])) for row in views]).contiguous().numpy()
 
 
 def for_each(function: Callable[[Scene], T], scenes: Sequence[Scene]) -> list[T]:

@@ -80,7 +80,7 @@ class Job:
         """Train an unfinished job, from its checkpoint if it has one."""
         compile = runtime.compiles(long_run=self._repays_compilation())
         if compile:
-            say(f"{self.name}: compiling, so the first steps take minutes. --compile False skips that.")
+            say(f"{self.name}: compiling, so the first steps take minutes. --no-compile skips that.")
         learner = Learner(self.recipe, runtime, compile=compile)
         if (self.folder / CHECKPOINT).exists():
             learner.load_state_dict(self._read_checkpoint())

@@ -105,7 +105,7 @@ def _address(width: int, context: Any, builder: Any, signature: Any, values: Any
 
 
 def loader(width: int) -> Any:
-    """A function that reads `width` floats along the last axis, which must be contiguous, from the tuple `index` onwards."""
+    """A function that reads `width` floats from the tuple `index` onwards. The last axis must be contiguous."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.load(_address(width, context, builder, signature, values), align=4)

@@ -12,8 +12,9 @@ import pytest
 import torch
 
 import models
-from challenge import pack
+from challenge import commands, pack
 from challenge.cli import main
+from challenge.console import Report
 from challenge.data.datasets import OFFICIAL_SETS
 from challenge.data.mat import read_rgb, write_mat
 from challenge.training.job import Job
@@ -25,34 +26,14 @@ RUN = Path("runs/data-quick")
 ZIP = RUN / "submissions/track1-val.zip"
 
 
-@pytest.fixture
-def lfsr(capsys):
-    """Runs a command, and returns its JSON; with `fails`, its message."""
-
-    def call(command, status=0, fails=False):
-        capsys.readouterr()
-        actual = main([*command.split(), "--json"])
-        output, errors = capsys.readouterr()
-        assert actual == (2 if fails else status), errors
-        return errors[errors.index("lfsr: ") :] if fails else json.loads(output)
-
-    return call
-
-
 @pytest.fixture(scope="module")
-def trained_once(tmp_path_factory):
+def trained_once(tmp_path_factory, small_data):
     folder = tmp_path_factory.mktemp("trained")
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
-        write_scenes(folder / "data", SMALL_DATA)
+        shutil.copytree(small_data, "data")
         assert main(TRACK_1.split()) == 0
     return folder
-
-
-@pytest.fixture
-def untrained(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    write_scenes(tmp_path / "data", SMALL_DATA)
 
 
 @pytest.fixture
@@ -240,7 +221,14 @@ def test_the_budgets_status_follows_the_verdict(lfsr):
     assert (eightfold["flops"], eightfold["params"]) == (8 * alone["flops"], alone["params"])
 
 
-@pytest.mark.parametrize("verb", ["run", "pack", "train", "evaluate", "upscale", "budget", "check"])
+@pytest.mark.parametrize("name", ["checkpoint-activations", "compile"])
+@pytest.mark.parametrize(("flag", "expected"), [("", None), ("--{}", True), ("--no-{}", False)])
+def test_a_switch_can_be_left_to_the_preset_or_turned_either_way(name, flag, expected, lfsr, monkeypatch):
+    monkeypatch.setattr(commands, "run", lambda options: Report("", {"set": getattr(options, name.replace("-", "_"))}))
+    assert lfsr(f"run --track 1 {flag.format(name)}")["set"] is expected
+
+
+@pytest.mark.parametrize("verb", ["run", "pack", "train", "evaluate", "upscale", "budget", "check", "bench"])
 def test_help_has_an_example(verb, capsys):
     with pytest.raises(SystemExit):
         main([verb, "--help"])

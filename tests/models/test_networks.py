@@ -47,6 +47,16 @@ def test_gtf_ablations_have_the_sizes_of_the_specification(changes, parameters):
         assert sum(parameter.numel() for parameter in models.build("gtf", **changes).parameters()) == parameters
 
 
+@pytest.mark.parametrize("name", SMALL)
+def test_chunks_change_neither_outputs_nor_gradients(name, monkeypatch):
+    network, luma, results = models.build(name, **SMALL[name]).eval(), torch.rand(1, 5, 5, 3, 4), []
+    for tokens in (10**6, 100):
+        monkeypatch.setattr(models.layers, "_CHUNK_TOKENS", tokens)
+        output = network(luma)
+        results.append([output, *torch.autograd.grad(output.square().mean(), network.parameters(), allow_unused=True)])
+    assert_close(*results, rtol=1e-3, atol=1e-5)
+
+
 def test_true_diagonals_keep_a_point_in_one_column():
     diagonals = torch.zeros(1, 2, 5, 12, 11, 1)
     for i in range(5):  # a point of disparity 2, in the views (i, i) and (i, 4 - i)

@@ -4,35 +4,11 @@ from pathlib import Path
 
 import pytest
 import torch
-import torch.nn.functional as F
 from torch.testing import assert_close
 
+from benchmarks.recurrence import plain_recurrence, scan_inputs
 from models.kernels import scan
 from models.kernels.scan import selective_scan
-
-
-def plain_recurrence(signal, selection, step_weight, step_bias, decay, orders):
-    rank, states = step_weight.shape[-1], decay.shape[-1]
-    results = [0] * signal.shape[1]
-    for k, order in enumerate(orders.tolist()):
-        state = 0
-        for token in order:
-            low_rank, write, read = selection[:, token, k].split([rank, states, states], dim=-1)
-            step = F.softplus(low_rank @ step_weight[k].T + step_bias[k])[..., None]
-            state = torch.exp(step * decay[k]) * state + step * write[:, None] * signal[:, token, :, None]
-            results[token] = results[token] + (state * read[:, None]).sum(-1)
-    return torch.stack(results, dim=1)
-
-
-def scan_inputs(sequences, length, channels, states, rank, spread=1.0):
-    floats = [
-        torch.randn(sequences, length, channels),
-        torch.randn(sequences, length, 4, rank + 2 * states),
-        torch.randn(4, channels, rank) * spread,
-        torch.randn(4, channels) * spread - 2,
-        -torch.randn(4, channels, states).exp(),
-    ]
-    return [x.requires_grad_() for x in floats], torch.stack([torch.randperm(length) for _ in range(4)])
 
 
 @pytest.mark.parametrize(
@@ -42,6 +18,7 @@ def test_outputs_and_gradients_match_the_plain_recurrence(sizes):
     assert_matches_plain_recurrence(sizes, "cpu")
 
 
+@pytest.mark.gpu
 @pytest.mark.parametrize("sizes", [(2, 70, 4, 2, 2), (1, 33, 8, 3, 1, 30.0)])
 def test_the_triton_kernels_match_it_too(sizes, monkeypatch):
     kernels = pytest.importorskip("models.kernels.scan_gpu")

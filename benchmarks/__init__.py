@@ -1,0 +1,1 @@
+"""Developers' measurements that `lfsr bench` does not cover. They are not installed."""
