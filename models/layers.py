@@ -1,6 +1,7 @@
 """Layers that the networks share. Features are channels-last: (b, u, v, h, w, c)."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 
 import torch
@@ -28,6 +29,15 @@ def in_chunks(layer: Callable[[Tensor], Tensor], grids: Tensor, growth: int = 1)
     if count >= grids.shape[:-3].numel():
         return layer(grids)
     return torch.cat([layer(chunk) for chunk in grids.flatten(0, -4).split(count)]).unflatten(0, grids.shape[:-3])
+
+
+def _autocast_device(tensor: Tensor) -> str:
+    return "cuda" if tensor.is_cuda else "cpu"
+
+
+def in_fp32(tensor: Tensor, wanted: bool = True) -> AbstractContextManager[object]:
+    """Suspends autocast on the tensor's device."""
+    return torch.autocast(_autocast_device(tensor), enabled=False) if wanted else nullcontext()
 
 
 class GridConv(nn.Module):
@@ -62,9 +72,9 @@ class InputConv(GridConv):
         super().__init__(1, channels)
 
     def forward(self, grid: Tensor) -> Tensor:
-        device = "cuda" if grid.is_cuda else "cpu"
-        with torch.autocast(device, enabled=False):
+        with in_fp32(grid):
             features = super().forward(grid)
+        device = _autocast_device(grid)
         return features.to(torch.get_autocast_dtype(device)) if torch.is_autocast_enabled(device) else features
 
 

@@ -9,7 +9,7 @@ from einops import rearrange
 from torch import Tensor, nn
 
 from models.attention import TransformerLayer
-from models.layers import Activation, GridConv, Head, Stem
+from models.layers import Activation, GridConv, Head, Stem, in_fp32
 from models.network import Network, NetworkConfig
 
 _ACTIVATIONS: dict[str, Activation] = {"leaky_relu": partial(nn.LeakyReLU, 0.1, inplace=True), "gelu": nn.GELU}
@@ -65,13 +65,15 @@ class LFDETBlock(nn.Module):
         rate_step = config.drop_path / max(config.depth * config.spatial_layers - 1, 1)
         rates = [rate_step * (index * config.spatial_layers + k) for k in range(config.spatial_layers)]
         layer = partial(TransformerLayer, config.channels, config.heads)
-        self.chained = config.chained
-        self.spatial = nn.Sequential(*(layer(reduction=config.reduction, drop_path=rate) for rate in rates))
+        self.chained, self.first = config.chained, index == 0
+        self.spatial = nn.ModuleList(layer(reduction=config.reduction, drop_path=rate) for rate in rates)
         self.angular = nn.ModuleList(layer(drop_path=rates[-1]) for _ in range(config.windows))
         self.choose = nn.Linear(config.windows * config.channels, config.windows)
 
     def forward(self, features: Tensor) -> Tensor:
-        features = self.spatial(features)
+        for index, layer in enumerate(self.spatial):
+            with in_fp32(features, self.first and index == 0 and not self.training):
+                features = layer(features)
         scales: list[Tensor] = []
         for size, layer in enumerate(self.angular, start=1):
             scales.append(in_windows(layer, scales[-1] if self.chained and scales else features, size))
@@ -107,7 +109,9 @@ class LFDET(Network):
                 nn.init.xavier_normal_(module.weight)
 
     def residual(self, luma: Tensor) -> Tensor:
-        outputs = [self.stem(luma).float()]  # twenty layers add to this stream; rounding each sum to bf16 costs PSNR
+        # With published weights, most of bf16's error arises in the stem and the first spatial layer.
+        with in_fp32(luma, not self.training):
+            outputs = [self.stem(luma).float()]  # twenty layers add to this stream; rounding each sum would cost PSNR
         for block in self.blocks:
             outputs.append(block(outputs[-1]))
         for level in reversed(range(len(self.blocks))):  # each level becomes its sum with all deeper ones

@@ -9,7 +9,7 @@ from challenge import commands
 from challenge.cli import main
 from challenge.console import Report
 from profiling.timing import interleave
-from tests.model_files import BASICLFSR_STYLE
+from tests.model_files import BASICLFSR_STYLE, OUR_STYLE
 from tests.scenes import SMALL_DATA, write_scenes
 
 
@@ -50,9 +50,11 @@ def test_the_scans_benchmark_finds_the_scan_in_a_step(capsys):
 
 @pytest.mark.slow
 def test_bench_compares_two_networks_and_times_the_stages(tmp_path, capsys):
+    (tmp_path / "ours.py").write_text(OUR_STYLE)
     (tmp_path / "peer.py").write_text(BASICLFSR_STYLE)
     options = f"--against {tmp_path}/peer.py --data {write_scenes(tmp_path / 'data', SMALL_DATA)} --json"
-    assert main(f"bench --model gtf_tiny --patch 4 --size 6 9 --repeats 1 --scenes 1 {options}".split()) == 0
+    sizes = "--patch 4 --size 6 9 --repeats 1 --scenes 1"
+    assert main(f"bench --model {tmp_path}/ours.py {sizes} {options}".split()) == 0
     figures = json.loads(capsys.readouterr().out)
     rows = figures["networks"]
     assert [row["work"] for row in rows] == ["tile", "tile", "step", "step", "scene", "scene"]

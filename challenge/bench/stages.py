@@ -39,7 +39,7 @@ _RENDERED_SIDE = 128  # larger scenes repeat this much, as rendering them whole 
 _OUTPUT_SIZES = {"NTIRE_Val_Real": (432, 624), "NTIRE_Val_Synth": (500, 500)}
 _TRAINING_SIDE = 512
 _INPUTS_PER_TRAINING_SCENE = 8
-_LOOP_STEPS = 20
+_LOOP_STEPS = 50
 _CPU = torch.device("cpu")
 
 
@@ -64,7 +64,7 @@ def time_stages(options: Bench, folder: Path) -> dict[str, Any]:
     """Run this in a worker: it moves the store into the scratch `folder`."""
     os.environ["LFSR_CACHE"] = str(folder / "cache")
     scenes = require_scenes(options.data, "training") if options.data else _training_stand_ins(options, folder)
-    first_batch = seconds_of(partial(_first_batch, scenes), best_device())
+    first_batch = seconds_of(partial(_first_batch, scenes, options.patch), best_device())
     help_command = partial(subprocess.check_output, [sys.executable, "-m", "challenge", "--help"])
     return {
         "training_scenes": len(scenes),
@@ -87,9 +87,9 @@ def _training_stand_ins(options: Bench, folder: Path) -> list[Scene]:
     return scenes
 
 
-def _first_batch(scenes: list[Scene]) -> None:
+def _first_batch(scenes: list[Scene], patch: int) -> None:
     store.prepare(scenes, [])
-    next(PatchSampler(scenes, Sampling(), seed=0).batches(0, 4, best_device()))
+    next(PatchSampler(scenes, Sampling(patch=patch), seed=0).batches(0, 4, best_device()))
 
 
 class _TimedLearner(Learner):

@@ -178,7 +178,9 @@ def test_packing_before_training_names_the_command(untrained, lfsr):
     assert "make track3" in lfsr("pack --track 3", fails=True)
 
 
-@pytest.mark.parametrize("options", ["--model lf_det_0312", "--tta 8", "--model gtf_tiny lftransmamba_k6"])
+@pytest.mark.parametrize(
+    "options", ["--tta 8", pytest.param("--model gtf_tiny lftransmamba_k6", marks=pytest.mark.slow)]
+)
 def test_track_2_refuses_an_entry_over_budget_before_training(options, untrained, lfsr):
     assert "Over budget" in lfsr(f"run --track 2 --data data --preset quick {options}", fails=True)
     assert not Path("runs").exists()

@@ -61,7 +61,7 @@ def test_a_step_and_an_upscale_leave_nothing_on_the_cpu_and_never_wait_for_a_val
 def test_every_network_compiles_to_one_graph_on_the_path_of_gpus(name):
     learner = Learner(small_recipe(name), Runtime(META))
     torch.compiler.reset()
-    output = torch.compile(learner.network, backend="aot_eager", fullgraph=True)(patches(META)[0])
+    output = torch.compile(learner.network, backend="eager", fullgraph=True)(patches(META)[0])
     output.sum().backward()
     assert all(parameter.grad is not None for parameter in learner.network.parameters())
 

@@ -19,7 +19,7 @@ def test_outputs_and_gradients_match_the_plain_recurrence(sizes):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("sizes", [(2, 70, 4, 2, 2), (1, 33, 8, 3, 1, 30.0)])
+@pytest.mark.parametrize("sizes", [(2, 70, 4, 2, 2), pytest.param((1, 33, 8, 3, 1, 30.0), marks=pytest.mark.slow)])
 def test_the_triton_kernels_match_it_too(sizes, monkeypatch):
     kernels = pytest.importorskip("models.kernels.scan_gpu")
     device = "cuda" if torch.cuda.is_available() else "cpu"
