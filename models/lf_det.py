@@ -66,14 +66,13 @@ class LFDETBlock(nn.Module):
         rates = [rate_step * (index * config.spatial_layers + k) for k in range(config.spatial_layers)]
         layer = partial(TransformerLayer, config.channels, config.heads)
         self.chained, self.first = config.chained, index == 0
-        self.spatial = nn.ModuleList(layer(reduction=config.reduction, drop_path=rate) for rate in rates)
+        self.spatial = nn.Sequential(*(layer(reduction=config.reduction, drop_path=rate) for rate in rates))
         self.angular = nn.ModuleList(layer(drop_path=rates[-1]) for _ in range(config.windows))
         self.choose = nn.Linear(config.windows * config.channels, config.windows)
 
     def forward(self, features: Tensor) -> Tensor:
-        for index, layer in enumerate(self.spatial):
-            with in_fp32(features, self.first and index == 0 and not self.training):
-                features = layer(features)
+        with in_fp32(features, self.first and not self.training):
+            features = self.spatial(features)
         scales: list[Tensor] = []
         for size, layer in enumerate(self.angular, start=1):
             scales.append(in_windows(layer, scales[-1] if self.chained and scales else features, size))
@@ -109,7 +108,7 @@ class LFDET(Network):
                 nn.init.xavier_normal_(module.weight)
 
     def residual(self, luma: Tensor) -> Tensor:
-        # With published weights, most of bf16's error arises in the stem and the first spatial layer.
+        # With published weights, most of bf16's error arises in the stem and the first spatial layers.
         with in_fp32(luma, not self.training):
             outputs = [self.stem(luma).float()]  # twenty layers add to this stream; rounding each sum would cost PSNR
         for block in self.blocks:
