@@ -9,7 +9,7 @@ from einops import rearrange
 from einops.layers.torch import Rearrange
 from torch import Tensor, nn
 
-from models.layers import GridConv, InputConv, conv_stack
+from models.layers import GridConv, InputConv, conv_stack, in_chunks
 from models.network import SCALE, VIEWS, Network, NetworkConfig
 
 _activation = partial(nn.LeakyReLU, 0.1, inplace=True)
@@ -93,8 +93,11 @@ class DistgSSR(Network):
         features = shallow = self.lift(luma)
         for group in self.blocks:
             features = group(features)
-        subpixels = self.expand(shallow + self.closing(features)).unflatten(-1, (SCALE, SCALE, -1))
-        return rearrange(self.to_luma(subpixels), "b u v h w i j 1 -> b u v (h i) (w j)")
+        subpixels = in_chunks(self._project, shallow + self.closing(features), growth=4)
+        return rearrange(subpixels, "b u v h w i j 1 -> b u v (h i) (w j)")
+
+    def _project(self, features: Tensor) -> Tensor:
+        return self.to_luma(self.expand(features).unflatten(-1, (SCALE, SCALE, -1)))
 
     def interpolate(self, luma: Tensor) -> Tensor:
         """Bilinear on the mosaic, so neighbouring views blend at their borders, as the published weights expect."""
