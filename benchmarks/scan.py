@@ -12,14 +12,17 @@ from benchmarks.recurrence import plain_recurrence, scan_inputs
 from challenge.bench.networks import Contender
 from challenge.options import Bench
 from challenge.runtime import Runtime
+from models import VIEWS
 from models.kernels.scan import OPERATOR, selective_scan
+from models.lftransmamba import PIXEL_MAJOR, scan_orders
 from profiling.timing import interleave, seconds_of
 
 
 def main(model: str = "lftransmamba", patch: int = 32, repeats: int = 3) -> None:
     device = Runtime.choose().device
     with torch.device(device):
-        floats, orders = scan_inputs(1, 25 * patch**2, channels=80, states=16, rank=5)
+        orders = scan_orders(torch.empty(1, VIEWS, VIEWS, patch, patch, 1), PIXEL_MAJOR)  # the least sequential
+        floats = scan_inputs(1, orders.shape[1], channels=80, states=16, rank=5)[0]
 
     def both_ways(scan: Callable[..., Tensor]) -> float:
         return seconds_of(lambda: torch.autograd.grad(scan(*floats, orders).sum(), floats), device)

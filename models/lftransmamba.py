@@ -16,8 +16,8 @@ from models.network import VIEWS, Network, NetworkConfig
 _activation = partial(nn.LeakyReLU, 0.1)
 
 # The two ways in which each block of a group reads its tokens, slowest axis first. Each is also read backwards.
-_WITHIN_VIEWS, _VIEW_MAJOR, _PIXEL_MAJOR = ("hw", "wh"), ("uvhw", "vuwh"), ("hwuv", "whvu")
-_GROUP = (_WITHIN_VIEWS, _VIEW_MAJOR, _PIXEL_MAJOR)
+WITHIN_VIEWS, VIEW_MAJOR, PIXEL_MAJOR = ("hw", "wh"), ("uvhw", "vuwh"), ("hwuv", "whvu")
+_GROUP = (WITHIN_VIEWS, VIEW_MAJOR, PIXEL_MAJOR)
 _DIRECTIONS = 4
 
 
@@ -54,7 +54,7 @@ class Mixer(nn.Module):
         inner, rank = config.expansion * config.channels, math.ceil(config.channels / 16)
         self.readings = readings
         self.signal_and_gate = nn.Linear(config.channels, 2 * inner, bias=False)
-        self.local = depthwise_conv(inner) if readings == _WITHIN_VIEWS else nn.Identity()
+        self.local = depthwise_conv(inner) if readings == WITHIN_VIEWS else nn.Identity()
         self.select = nn.Linear(inner, _DIRECTIONS * (rank + 2 * config.states), bias=False)
         self.step_weight = nn.Parameter(torch.empty(_DIRECTIONS, inner, rank).uniform_(-(rank**-0.5), rank**-0.5))
         step = torch.empty(_DIRECTIONS, inner).uniform_(math.log(0.001), math.log(0.1)).exp()
@@ -78,7 +78,7 @@ class MambaBlock(nn.Module):
     def __init__(self, config: LFTransMambaConfig, readings: tuple[str, str], drop_path: float) -> None:
         super().__init__()
         c = config.channels
-        layers = config.transformer_layers if readings == _WITHIN_VIEWS else 0
+        layers = config.transformer_layers if readings == WITHIN_VIEWS else 0
         self.transformer = nn.Sequential(*(TransformerLayer(c, config.heads) for _ in range(layers)))
         self.mixer_norm = ChannelNorm(c)
         self.mixer = Mixer(config, readings)

@@ -10,9 +10,27 @@ import numpy as np
 from numba import njit, prange
 from numpy.typing import NDArray
 
-from models.kernels.lanes import LOG2_E, WIDTH, Floats, accumulate, exp2, load, sigmoid, softplus, store, total, zeros
+from models.kernels.lanes import (
+    LOG2_E,
+    WIDTH,
+    Floats,
+    accumulate,
+    exp2,
+    load,
+    scratch,
+    sigmoid,
+    softplus,
+    store,
+    total,
+    zeros,
+)
 
 CHUNK = 32
+
+
+@njit(forceinline=True)
+def _vectors(rows: int, columns: int) -> Floats:
+    return scratch(rows * columns, WIDTH).reshape(rows, columns, WIDTH)
 
 
 @njit(inline="always")
@@ -39,7 +57,7 @@ def forward(
     write, read = step_weight.shape[1], step_weight.shape[1] + states  # offsets into the selection
     for task in prange(directions * sequences):
         k, s = divmod(np.int64(task), sequences)
-        state = np.zeros((states, channels), np.float32)
+        state = scratch(states, channels)
         for t in range(length):
             token = orders[k, t]
             for e in range(0, channels, WIDTH):
@@ -51,9 +69,9 @@ def forward(
                 result = zeros(WIDTH)
                 for n in range(states):
                     retained = exp2(log2_step * load(decay, (k, n, e)))
-                    updated = retained * load(state, (n, e)) + drive * selection[s, token, k, write + n]
+                    updated = retained * load(state, (n, e)) + drive * selection[s, token, k, np.uintp(write + n)]
                     store(state, (n, e), updated)
-                    result += updated * selection[s, token, k, read + n]
+                    result += updated * selection[s, token, k, np.uintp(read + n)]
                 store(output, (k, s, token, e), result)
 
 
@@ -78,11 +96,11 @@ def backward(
     write, read = step_weight.shape[1], step_weight.shape[1] + states
     for task in prange(directions * sequences):
         k, s = divmod(np.int64(task), sequences)
-        d_state = np.zeros((states, channels), np.float32)
-        history = np.empty((CHUNK + 1, states, WIDTH), np.float32)
-        retention = np.empty((CHUNK, states, WIDTH), np.float32)
-        steps = np.empty((CHUNK, 2, WIDTH), np.float32)  # the step size, and its slope
-        d_selected = np.zeros((CHUNK, read + states, WIDTH), np.float32)  # still to be summed over lanes
+        d_state = scratch(states, channels)
+        history = _vectors(CHUNK + 1, states)
+        retention = _vectors(CHUNK, states)
+        steps = _vectors(CHUNK, 2)  # the step size, and its slope
+        d_selected = _vectors(CHUNK, read + states)  # still to be summed over lanes
         for chunk in range(chunk_states.shape[2] - 1, -1, -1):
             start = chunk * CHUNK
             count = min(CHUNK, length - start)
@@ -99,7 +117,9 @@ def backward(
                     for n in range(states):
                         retained = exp2(log2_step * load(decay, (k, n, e)))
                         store(retention, (t, n, 0), retained)
-                        updated = retained * load(history, (t, n, 0)) + drive * selection[s, token, k, write + n]
+                        updated = (
+                            retained * load(history, (t, n, 0)) + drive * selection[s, token, k, np.uintp(write + n)]
+                        )
                         store(history, (t + 1, n, 0), updated)
 
                 for t in range(count - 1, -1, -1):
@@ -107,10 +127,10 @@ def backward(
                     step, value = load(steps, (t, 0, 0)), load(signal, (s, token, e))
                     d_result, d_drive, d_step = load(d_output, (s, token, e)), zeros(WIDTH), zeros(WIDTH)
                     for n in range(states):
-                        d_updated = load(d_state, (n, e)) + d_result * selection[s, token, k, read + n]
+                        d_updated = load(d_state, (n, e)) + d_result * selection[s, token, k, np.uintp(read + n)]
                         accumulate(d_selected, (t, read + n, 0), d_result * load(history, (t + 1, n, 0)))
                         accumulate(d_selected, (t, write + n, 0), d_updated * (step * value))
-                        d_drive += d_updated * selection[s, token, k, write + n]
+                        d_drive += d_updated * selection[s, token, k, np.uintp(write + n)]
                         d_previous = d_updated * load(retention, (t, n, 0))
                         store(d_state, (n, e), d_previous)
                         d_exponent = d_previous * load(history, (t, n, 0))
