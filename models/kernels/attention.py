@@ -22,17 +22,13 @@ def attend(query: Tensor, key_value: Tensor, mask: Tensor | None = None) -> Tens
     return F.scaled_dot_product_attention(query.transpose(1, 2), key, value, mask).transpose(1, 2)
 
 
-def _by_token(tensor: Tensor) -> Tensor:
-    return as_words(tensor).flatten(2)
-
-
 def _kernel_inputs(query: Tensor, key_value: Tensor, mask: Tensor | None) -> tuple[Tensor, ...]:
     blocks, keys = -(-query.shape[1] // attention_cpu.QUERIES), key_value.shape[1]
     spans = torch.tensor([(0, keys)] * blocks)
     bias = torch.zeros(0 if mask is None else keys, blocks * attention_cpu.QUERIES)
     if mask is not None:
         launch(attention_cpu.lay_out_mask, mask, bias, spans)
-    return _by_token(query), _by_token(key_value), bias, spans
+    return as_words(query), as_words(key_value), bias, spans
 
 
 def _new_softmax(query: Tensor) -> Tensor:
@@ -44,7 +40,7 @@ def _new_softmax(query: Tensor) -> Tensor:
 def _attend(query: Tensor, key_value: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
     output, softmax = query.new_empty(query.shape), _new_softmax(query)
     inputs = _kernel_inputs(query, key_value, mask)
-    launch(attention_cpu.forward, *inputs, softmax, _by_token(output), query.shape[-1], torch.get_num_threads())
+    launch(attention_cpu.forward, *inputs, softmax, as_words(output), query.shape[-1], torch.get_num_threads())
     return output, softmax
 
 
@@ -58,7 +54,7 @@ def _attend_backward(
     query: Tensor, key_value: Tensor, mask: Tensor | None, softmax: Tensor, d_output: Tensor
 ) -> tuple[Tensor, Tensor]:
     d_query, d_key_value = query.new_empty(query.shape), key_value.new_empty(key_value.shape)
-    inputs, gradients = _kernel_inputs(query, key_value, mask), map(_by_token, (d_output, d_query, d_key_value))
+    inputs, gradients = _kernel_inputs(query, key_value, mask), map(as_words, (d_output, d_query, d_key_value))
     launch(attention_cpu.backward, *inputs, softmax, *gradients, query.shape[-1], torch.get_num_threads())
     return d_query, d_key_value
 

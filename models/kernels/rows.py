@@ -25,7 +25,8 @@ def in_kernel_dtype(tensor: Tensor) -> Tensor:
 
 
 def as_words(tensor: Tensor) -> Tensor:
-    return tensor.contiguous().view(-1).view(torch.uint16).view(*tensor.shape[:-1], -1)
+    """(n, rows, ...) as (n, rows, words)."""
+    return tensor.contiguous().view(-1).view(torch.uint16).view(*tensor.shape[:2], -1)
 
 
 @njit(cache=True)
