@@ -7,18 +7,21 @@ from functools import partial
 from pathlib import Path
 
 import models
+from challenge import cluster
 from challenge import options as verbs
 from challenge.bench.run import run_benchmarks
 from challenge.console import Report, progress, say
 from challenge.data import store
 from challenge.data.bicubic import enlarge
-from challenge.data.datasets import find_challenge_inputs, find_training_data, mat_files, require_scenes
-from challenge.data.mat import read_views
+from challenge.data.datasets import find_challenge_inputs, find_training_data, inference_scenes, require_scenes
+from challenge.data.inventory import take_inventory
+from challenge.data.readers import read_input
+from challenge.data.scene import Layout, Scene
 from challenge.evaluation.scoring import Method, score
 from challenge.evaluation.tables import budget_report, score_report
 from challenge.files import read_record
 from challenge.inference.upscale import Inference, upscale_luma
-from challenge.inference.views import upscale_file
+from challenge.inference.views import output_folders, upscale_file
 from challenge.pack import pack as pack_entry
 from challenge.pipeline import Checkpoint, describe_data, run_track, train_unfinished
 from challenge.runs import RunFolder, find_trained
@@ -42,12 +45,19 @@ def pack(options: verbs.Pack) -> Report:
     track = TRACKS[options.track]
     folder, entry = find_trained(track, options.run)
     say(f"Packing Track {track.number} from the run {folder.path}.")
-    if not options.data:
-        return pack_entry(track, folder, entry)
-    folder.require_kind(demo=False)
-    report = pack_entry(track, folder, replace(entry, data=str(options.data)))
-    folder.remember_data(str(options.data.resolve()))
+    if options.data:
+        folder.require_kind(demo=False)
+    elif entry.data and not Path(entry.data).is_dir():
+        raise ValueError(f"This run's data was in {entry.data}, which is gone. Give its new place with --data.")
+    with folder.claim():
+        report = pack_entry(track, folder, replace(entry, data=str(options.data)) if options.data else entry)
+        if options.data:
+            cluster.on_leader(partial(folder.remember_data, str(options.data.resolve())))
     return report
+
+
+def data(options: verbs.Data) -> Report:
+    return take_inventory(options.folder, Layout.parse(options.layout))
 
 
 def train(options: verbs.Train) -> Report:
@@ -59,24 +69,24 @@ def train(options: verbs.Train) -> Report:
     if options.hard_fraction and recipe.loss != "ohem":
         raise ValueError(f"--hard-fraction needs --loss ohem; this recipe's loss is {recipe.loss}.")
     say(f"{options.model} in {options.run}: preset {preset}, on {runtime}.")
-    data = find_training_data(data_or_demo(options, RunFolder(options.run).demo_data))
+    layout, root = Layout.parse(options.layout), data_or_demo(options, RunFolder(options.run).demo_data)
+    data = find_training_data(root, layout)
     describe_data(data, demo=options.data is None, leaves_out=True)
-    store.prepare(data.training, data.validation)
-    train_unfinished(
-        [Job(options.model, options.run, recipe, data.training, data.validation)], runtime, [], Inference()
-    )
+    store.prepare(data.training, data.validation, inference_scenes(root, layout))
+    job = Job(options.model, options.run, recipe, data.training, data.validation, options.sets_budget)
+    train_unfinished([job], runtime, [], Inference())
 
     best, weights = (
         max(read_record(options.run / RECORD)["history"], key=lambda row: row["psnr"]),
         options.run / WEIGHTS,
     )
     scope = "the middles of the validation scenes" if recipe.validation_crop else "the validation scenes"
-    text = f"{weights} has the weights of step {best['step']}: {best['psnr']:.3f} dB on {scope}, which chose them."
+    text = f"{weights} has the weights of step {best['step']:.0f}: {best['psnr']:.3f} dB on {scope}, which chose them."
     return Report(text, {"weights": str(weights), "step": best["step"], "validation_psnr": best["psnr"]})
 
 
 def evaluate(options: verbs.Evaluate) -> Report:
-    scenes = require_scenes(options.data, "test")
+    scenes = require_scenes(options.data, "test", Layout.parse(options.layout))
     inference, runtime = make_inference(options, Inference()), choose_runtime(options.precision, options.model)
     methods: dict[str, Method] = {"bicubic": (enlarge, models.Provenance())}
     for path, (network, provenance) in _load_weights(options.weights, options.model).items():
@@ -94,21 +104,16 @@ def _load_weights(paths: Sequence[Path], model_file: Path | None) -> dict[Path, 
 def upscale(options: verbs.Upscale) -> Report:
     inference, runtime = make_inference(options, Inference()), choose_runtime(options.precision, options.model)
     network, _ = _load_weights([options.weights], options.model)[options.weights]
-    folders = _output_folders(options.input, options.out)
-    for path in folders:  # a damaged file should stop the job now, not hours in
-        read_views(path)
-    for path, folder in progress(folders.items(), desc="Upscaling", unit="scene"):
-        upscale_file(network, path, folder, inference, runtime)
-    written = {str(path): str(folder) for path, folder in folders.items()}
+    folders = output_folders(options.input, options.out, Layout.parse(options.layout))
+    if len(folders) > 1:  # a damaged file should stop the job now, not hours in
+        cluster.share_out(lambda scene: read_input(scene).shape, list(folders))
+
+    def write(scene: Scene) -> None:
+        upscale_file(network, scene, folders[scene], inference, runtime)
+
+    cluster.share_out(write, list(folders), partial(progress, desc="Upscaling", unit="scene", delay=1))
+    written = {str(scene.path): str(folder) for scene, folder in folders.items()}
     return Report("\n".join(f"{path} -> {folder}" for path, folder in written.items()), {"written": written})
-
-
-def _output_folders(source: Path, out: Path) -> dict[Path, Path]:
-    if not source.is_dir():
-        return {source: out}
-    if paths := mat_files(source, nested=True):
-        return {path: out / path.relative_to(source).with_suffix("") for path in paths}
-    raise ValueError(f"{source}: found no .mat files in this folder.")
 
 
 def budget(options: verbs.Budget) -> Report:
@@ -124,7 +129,7 @@ def budget(options: verbs.Budget) -> Report:
 
 
 def check(options: verbs.Check) -> Report:
-    inputs = find_challenge_inputs(options.data)
+    inputs = find_challenge_inputs(options.data, Layout.parse(options.layout))
     named = (
         [options.phase] if options.phase else re.findall(r"\b(val|test)\b", options.zip.stem.lower().replace("_", " "))
     )

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 import torch
 
 import models
+from challenge import cluster
 from challenge.data import store
 from challenge.inference.tiling import plan_tiles
 from challenge.inference.upscale import Inference
@@ -26,7 +27,7 @@ def _seconds_per_pixel(config: models.NetworkConfig, runtime: Runtime) -> float:
 
 def estimate_seconds(job: Job, scenes: Sequence[Sequence[int]], inference: Inference, runtime: Runtime) -> float:
     """For training from the start, and for upscaling scenes of the given low-resolution heights and widths."""
-    recipe, speed = job.recipe, _seconds_per_pixel(job.recipe.network, runtime)
+    recipe, speed = job.recipe, _seconds_per_pixel(job.recipe.network, runtime) / cluster.size()
     limits = [60 * recipe.minutes] if recipe.minutes else []
     if steps := recipe.total_steps(job.sampler.epoch):
         passes = 3 + recipe.memory.checkpoint_activations  # a backward pass costs two forward ones

@@ -4,25 +4,78 @@ import hashlib
 import json
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock, Timeout
+
+from challenge.console import say
+
 FORMAT_VERSION = 1  # of a run folder: its records and checkpoints
+_PARTIAL = ".partial-"
+
+
+class Unwritable(OSError):
+    def __init__(self, path: Path, error: OSError) -> None:
+        cause = error.strerror or f"the disk may be full ({error})"  # NumPy reports only a short write
+        super().__init__(
+            f"cannot write {path}: {cause}. Nothing saved is lost. "
+            "Once there is space and permission to write there, the same command goes on."
+        )
 
 
 @contextmanager
-def atomic(path: Path) -> Iterator[Path]:
-    """A temporary path that takes the final name only if the block succeeds."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".{os.getpid()}-{os.urandom(4).hex()}{path.suffix}")
+def _writing(path: Path) -> Iterator[None]:
     try:
-        yield temporary
-        with temporary.open("rb+") as file:
-            os.fsync(file.fileno())
-        temporary.replace(path)
+        yield
+    except OSError as error:
+        named = Path(error.filename or path)
+        if isinstance(error, Unwritable) or not (named.parent == path.parent or named in path.parents):
+            raise  # it concerns another file
+        raise Unwritable(path, error) from error
+
+
+@contextmanager
+def atomic(path: Path, previous: Path | None = None) -> Iterator[Path]:
+    """A temporary path that takes the final name only if the block succeeds. The old file becomes `previous`."""
+    temporary = path.with_name(f"{_PARTIAL}{os.urandom(6).hex()}{path.suffix}")
+    with _writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield temporary
+            with temporary.open("rb+") as file:
+                os.fsync(file.fileno())
+            if previous and path.exists():
+                path.replace(previous)
+            temporary.replace(path)
+        finally:
+            temporary.unlink(missing_ok=True)
+
+
+@contextmanager
+def claim(folder: Path, *within: str, wait: bool = False) -> Iterator[None]:
+    """Keep other processes out of a folder, and clear what killed ones left there and `within` those patterns.
+
+    The system holds the lock, so it ends with its process however that ends.
+    """
+    lock = FileLock(folder / ".lock")
+    with _writing(folder / ".lock"):
+        folder.mkdir(parents=True, exist_ok=True)
+        with suppress(Timeout):
+            lock.acquire(blocking=False)
+        if wait and not lock.is_locked:
+            say(f"Waiting for another lfsr process that writes to {folder}.")
+            lock.acquire()
+    if not lock.is_locked:
+        raise ValueError(f"{folder} is in use by another lfsr process. Wait for that one, or stop it.")
+    try:
+        for pattern in (".", *within):
+            for leftover in folder.glob(f"{pattern}/{_PARTIAL}*"):
+                leftover.unlink(missing_ok=True)
+        yield
     finally:
-        temporary.unlink(missing_ok=True)
+        lock.release()
 
 
 def file_digest(path: Path) -> str:
@@ -65,5 +118,6 @@ def derive(path: Path, inputs: Any, write: Callable[[Path], object]) -> Path:
     if not (path.exists() and stamp_path.exists() and stamp_path.read_bytes() == stamp()):
         with atomic(path) as temporary:
             write(temporary)
-        stamp_path.write_bytes(stamp())
+        with atomic(stamp_path) as temporary:
+            temporary.write_bytes(stamp())
     return path

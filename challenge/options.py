@@ -24,13 +24,28 @@ class Output:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Reading:
+    layout: tuple[str, ...] = ()
+    """For files that do not tell: an axis order such as hwuvc, mosaic:ROWSxCOLUMNS, eslf, or variable:NAME."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Parallel:
+    gpus: int = 1
+    """Processes on this machine, one for each GPU. For several machines, start lfsr with torchrun."""
+
+    def __post_init__(self) -> None:
+        _require_positive(self, "gpus")
+
+
+@dataclass(frozen=True, kw_only=True)
 class Compute(Output):
     precision: Precision = "auto"
     """auto is bf16 where the hardware has it, fp16 on older GPUs, and fp32 for a model file."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class InferenceOptions(Compute):
+class InferenceOptions(Compute, Reading, Parallel):
     tiling: Scheme | None = None
     """even is the fastest, basiclfsr matches published scores, epsw is the paper's. Default: even, or the preset's."""
     tile: int | None = None
@@ -42,7 +57,7 @@ class InferenceOptions(Compute):
 
 
 @dataclass(frozen=True, kw_only=True)
-class TrainingOptions(Compute):
+class TrainingOptions(Compute, Reading, Parallel):
     data: Path | None = None
     """A folder in the official layout. Default: rendered demo scenes."""
     preset: Preset | None = None
@@ -50,7 +65,11 @@ class TrainingOptions(Compute):
     minutes: float | None = None
     """Training time, for all members together."""
     steps: int | None = None
-    """Training steps, for each member."""
+    """Training steps, for each member. More than a finished run took extends it."""
+    batch: int | None = None
+    """Patches in a step, over all processes. Default: the preset's."""
+    learning_rate: float | None = None
+    """Default: the preset's."""
     seed: int = 0
     """Of the starting weights and the patches."""
     micro_batch: int | None = None
@@ -61,9 +80,14 @@ class TrainingOptions(Compute):
     """Train through torch.compile. Default: on a GPU, in runs long enough to repay it."""
 
     def __post_init__(self) -> None:
-        _require_positive(self, "minutes", "steps", "micro_batch")
+        super().__post_init__()
+        _require_positive(self, "minutes", "steps", "batch", "learning_rate", "micro_batch")
         if self.seed < 0:
             raise ValueError(f"--seed must be zero or more, not {self.seed}.")
+
+    @property
+    def sets_budget(self) -> bool:
+        return bool(self.steps or self.minutes)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,6 +103,8 @@ class Run(TrainingOptions, InferenceOptions):
     """Default: runs/<data folder>-<preset>, or runs/demo."""
     model: tuple[str, ...] = ()
     """Members to train, in place of the track's own."""
+    only: tuple[str, ...] = ()
+    """Train just these of the members, and do not pack. Such jobs can share a run folder."""
     weights: tuple[Path, ...] = ()
     """Finished checkpoints as members. On Tracks 1 and 2 they replace the track's own."""
     trained_on: tuple[str, ...] = ()
@@ -95,7 +121,7 @@ class Run(TrainingOptions, InferenceOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Pack(Output):
+class Pack(Output, Parallel):
     """Pack a track's checked zips from a trained run.
 
     Example: lfsr pack --track 3
@@ -129,37 +155,38 @@ class Train(TrainingOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class OwnModel:
+class OwnModel(InferenceOptions):
     model: Path | None = None
     """The .py file of your own network, which the weights belong to."""
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if self.model and self.model.suffix != ".py":
             raise ValueError(f"--model takes a .py file here, not {self.model}. Other weights say what they are.")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Evaluate(InferenceOptions, OwnModel):
+class Evaluate(OwnModel):
     """Score weights on the test scenes, beside bicubic.
 
     Example: lfsr evaluate --weights runs/tiny/weights.safetensors --data datasets
     """
 
     data: Path
-    """A folder with <set>/test/<scene>.mat."""
+    """A folder with <set>/test/<scene>.mat, or with scenes lying loose."""
     weights: tuple[Path, ...] = ()
     """Our weight files, or the authors' checkpoints."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Upscale(InferenceOptions, OwnModel):
+class Upscale(OwnModel):
     """Enlarge a light field 4x into OUT/View_u_v.png, or many into a folder each.
 
     Example: lfsr upscale scene.mat --weights runs/tiny/weights.safetensors --out views
     """
 
     input: Positional[Path]
-    """A .mat file, or a folder of them."""
+    """A light field, as a file or a folder of views, or a folder of light fields."""
     weights: Path
     """Our weight file, or an author's checkpoint."""
     out: Path
@@ -190,7 +217,7 @@ class Budget(Output):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Check(Output):
+class Check(Output, Reading):
     """List every fault in a submission zip. The status is 1 when there is any.
 
     Example: lfsr check runs/demo/submissions/track1-val.zip --data runs/demo/data
@@ -205,7 +232,18 @@ class Check(Output):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Bench(Compute):
+class Data(Output, Reading):
+    """List a folder's scenes beside the official counts, and check each. The status is 1 when any cannot be used.
+
+    Example: lfsr data datasets
+    """
+
+    folder: Positional[Path]
+    """The data folder."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bench(Compute, Reading):
     """Time a tile, a training step and a whole scene, and the stages around the networks. Use a quiet machine.
 
     Example: lfsr bench --model epit --against BasicLFSR/model/SR/EPIT.py --only tile step
@@ -240,4 +278,4 @@ class Bench(Compute):
             raise ValueError(f"--size must be above zero, not {self.size[0]} {self.size[1]}.")
 
 
-VERBS = Run, Pack, Train, Evaluate, Upscale, Budget, Check, Bench
+VERBS = Run, Pack, Train, Evaluate, Upscale, Budget, Check, Data, Bench

@@ -7,18 +7,21 @@ if __name__ == "__main__":  # ahead of the slow imports, which help and usage er
 
     sys.exit(main(["pack", *sys.argv[1:]]))
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from challenge import ensemble
+from challenge import cluster, ensemble
 from challenge.console import Report, progress
 from challenge.data import colour, store
 from challenge.data.bicubic import enlarge
-from challenge.data.datasets import Scene, TrainingData, find_challenge_inputs, find_training_data
-from challenge.data.mat import read_rgb
+from challenge.data.datasets import TrainingData, find_challenge_inputs, find_training_data
+from challenge.data.readers import read_input
+from challenge.data.scene import Layout, Scene
 from challenge.evaluation.metrics import psnr
 from challenge.evaluation.tables import ensemble_report
 from challenge.files import derive
@@ -34,18 +37,23 @@ UNOFFICIAL_LABEL = "No official entry: the data lacks some of the five official 
 
 
 def pack(track: Track, run: RunFolder, entry: Entry) -> Report:
-    root = Path(entry.data or run.demo_data)
-    data, inputs = find_training_data(root), find_challenge_inputs(root)
+    root, layout = Path(entry.data or run.demo_data), Layout.parse(entry.layout)
+    data, inputs = find_training_data(root, layout), find_challenge_inputs(root, layout)
+    submitted = [scene for scenes in inputs.values() for scene in scenes]
+    store.prepare(data.training, data.validation, submitted)
     members = [Member(run.weights(name), entry.inference, entry.precision) for name in entry.members]
     for member in members:
         track.check_provenance(member.weights, member.provenance, data, held_back(data, inputs))
     verdict = track.check_budget([member.network.config for member in members], entry.inference.passes)
 
-    grams, bicubic = _validate(run.path / f"track{track.number}-validation.npz", members, data.validation)
+    _share_upscaling(members, data.validation, lambda scene: store.validation_pair(scene).low)
+    saved = run.path / f"track{track.number}-validation.npz"
+    grams, bicubic = cluster.on_leader(partial(_validate, saved, members, data.validation))
     search = ensemble.search(grams, [scene.group for scene in data.validation])
     mix = [(member, float(weight)) for member, weight in zip(members, search.weights, strict=True) if weight]
     label = DEMO_LABEL if entry.data is None else "" if data.official else UNOFFICIAL_LABEL
-    zips = [_pack_zip(run.zip(track, phase), mix, scenes, label) for phase, scenes in inputs.items()]
+    _share_upscaling([member for member, _ in mix], submitted, lambda scene: colour.luma(read_input(scene)))
+    zips = cluster.on_leader(lambda: [_pack_zip(run.zip(track, phase), mix, inputs[phase], label) for phase in inputs])
 
     scores = ensemble_report(entry.members, data.validation, bicubic, search)
     lines = [f"Track {track.number} of the run {run.path}, with {entry.inference}", "", scores.text, "", verdict]
@@ -59,6 +67,17 @@ def pack(track: Track, run: RunFolder, entry: Entry) -> Report:
 def held_back(data: TrainingData, inputs: dict[str, list[Scene]]) -> set[str]:
     """The digests of all scenes that nothing may have trained on."""
     return {store.digest(scene) for scenes in (data.validation, *inputs.values()) for scene in scenes}
+
+
+def _share_upscaling(members: Sequence[Member], scenes: Sequence[Scene], low_of: Callable[[Scene], Tensor]) -> None:
+    """Several processes each compute some scenes' outputs, which the first then finds in the run folder."""
+
+    def upscale(scene: Scene) -> None:
+        for member in members:
+            member.output(scene, low_of(scene))
+
+    if cluster.size() > 1:
+        cluster.share_out(upscale, scenes, partial(progress, desc="Upscaling", unit="scene"))
 
 
 def _validate(path: Path, members: Sequence[Member], scenes: Sequence[Scene]) -> tuple[np.ndarray, np.ndarray]:
@@ -80,9 +99,9 @@ def _validate(path: Path, members: Sequence[Member], scenes: Sequence[Scene]) ->
 def _pack_zip(path: Path, mix: Sequence[tuple[Member, float]], scenes: Sequence[Scene], label: str) -> Path:
     def upscaled() -> Iterator[tuple[str, np.ndarray]]:
         for scene in progress(scenes, desc=path.name, unit="scene"):
-            rgb = read_rgb(scene.path)
+            rgb = read_input(scene)
             luma = torch.stack([weight * member.output(scene, colour.luma(rgb)) for member, weight in mix]).sum(0)
-            yield name_in_zip(scene), add_colour(luma, rgb)
+            yield name_in_zip(scene), add_colour(luma, rgb, mix[0][0].runtime.device)
 
     def write(temporary: Path) -> None:
         write_zip(temporary, upscaled(), label)

@@ -1,9 +1,12 @@
 """A run folder, and the entries that it holds."""
 
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from challenge.files import read_record, write_record
+from challenge import cluster
+from challenge.files import claim, read_record, write_record
 from challenge.inference.tiling import Tiling
 from challenge.inference.upscale import Inference
 from challenge.options import Precision
@@ -21,6 +24,7 @@ class Entry:
     data: str | None  # None is the run's own demo scenes
     inference: Inference
     precision: Precision
+    layout: Sequence[str] = ()  # the words of --layout
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,10 @@ class RunFolder:
     @property
     def demo_data(self) -> Path:
         return self.path / "data"
+
+    def claim(self) -> AbstractContextManager[None]:
+        """For all but training, which claims each member's folder."""
+        return claim(self.path, "submissions", "data/**", "members/*/outputs/**") if cluster.leads() else nullcontext()
 
     def member(self, name: str) -> Path:
         return self.path / "members" / name

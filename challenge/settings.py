@@ -4,10 +4,12 @@ import json
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import models
+from challenge import cluster
 from challenge.data.rendered import write_demo
 from challenge.inference.tiling import TILINGS
 from challenge.inference.upscale import Inference
@@ -35,7 +37,7 @@ def choose_preset(options: TrainingOptions, runtime: Runtime) -> Preset:
 
 def data_or_demo(options: TrainingOptions, demo: Path) -> Path:
     if options.data is None:
-        write_demo(demo)
+        cluster.on_leader(partial(write_demo, demo))
     return options.data or demo
 
 
@@ -53,7 +55,8 @@ def make_recipes(
     if options.steps:
         most = math.ceil(options.steps / _STEPS_PER_VALIDATION)
         recipes = [replace(one, validations=min(one.validations, most)) for one in recipes]
-    return [replace(one, seed=options.seed, memory=replace(one.memory, **memory), **budget) for one in recipes]
+    chosen = budget | given(seed=options.seed, batch=options.batch, learning_rate=options.learning_rate)
+    return [replace(one, memory=replace(one.memory, **memory), **chosen) for one in recipes]
 
 
 def make_inference(options: InferenceOptions, default: Inference) -> Inference:

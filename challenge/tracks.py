@@ -6,7 +6,8 @@ from functools import cache
 
 import models
 from challenge.allocator import returning_freed_memory
-from challenge.data.datasets import OFFICIAL_SETS, TrainingData, is_challenge_set
+from challenge.data.datasets import OFFICIAL_SETS, TrainingData
+from challenge.data.survey import is_challenge_set
 from models.kernels import scan
 from profiling import Budget, Counts, count
 

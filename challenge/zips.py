@@ -6,8 +6,8 @@ from pathlib import Path
 import torch
 
 from challenge.data.bicubic import shrink_colour
-from challenge.data.datasets import Scene
-from challenge.data.mat import read_rgb
+from challenge.data.readers import read_input
+from challenge.data.scene import Scene
 from submission import check_zip
 
 
@@ -25,5 +25,5 @@ def missing_halves(scenes: Sequence[Scene]) -> list[str]:
 
 
 def zip_faults(path: Path, scenes: Sequence[Scene]) -> list[str]:
-    inputs = {name_in_zip(scene): read_rgb(scene.path).float().numpy() for scene in scenes}
+    inputs = {name_in_zip(scene): read_input(scene).float().numpy() for scene in scenes}
     return check_zip(path, inputs, lambda images: shrink_colour(torch.from_numpy(images)).numpy())

@@ -145,13 +145,15 @@ class DropPath(nn.Module):
 
     def __init__(self, rate: float) -> None:
         super().__init__()
-        self.rate = rate
+        self.drops = rate > 0
+        # As a tensor it is no constant of compiled code, which blocks with different rates can then share.
+        self.keep = nn.Buffer(torch.tensor(1 - rate), persistent=False)
 
     def forward(self, branch: Tensor) -> Tensor:
-        if not self.training or self.rate == 0:
+        if not (self.training and self.drops):
             return branch
-        kept = branch.new_empty((*branch.shape[:-3], 1, 1, 1)).bernoulli_(1 - self.rate)
-        return branch * kept.div_(1 - self.rate)
+        kept = torch.rand((*branch.shape[:-3], 1, 1, 1), device=branch.device) < self.keep
+        return branch * (kept / self.keep).to(branch.dtype)
 
 
 class GridFeedForward(nn.Sequential):

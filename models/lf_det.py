@@ -71,7 +71,7 @@ class LFDETBlock(nn.Module):
         self.choose = nn.Linear(config.windows * config.channels, config.windows)
 
     def forward(self, features: Tensor) -> Tensor:
-        with in_fp32(features, self.first and not self.training):
+        with in_fp32(features, not self.training and self.first):
             features = self.spatial(features)
         scales: list[Tensor] = []
         for size, layer in enumerate(self.angular, start=1):

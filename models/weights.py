@@ -13,6 +13,7 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
+from models.damage import what_is_wrong
 from models.foreign import bare, from_foreign
 from models.network import Network
 from models.registry import ARCHITECTURES, architecture_of, build
@@ -76,7 +77,7 @@ def load_with_provenance(path: Path | str, model_file: Path | str | None = None)
         state, description = _read_safetensors(path) if path.suffix.lower() == ".safetensors" else _read_torch(path)
         network, provenance = _fill(state, description, own), Provenance(**description.get("provenance", {}))
     except safetensors.SafetensorError as error:
-        raise ValueError(f"{path}: cannot load these weights: the file is damaged or incomplete.") from error
+        raise ValueError(f"{path}: cannot load these weights: {what_is_wrong(path)}.") from error
     except (ValueError, KeyError, TypeError, RuntimeError) as error:
         raise ValueError(f"{path}: cannot load these weights: {error}.") from error
     if not all(parameter.isfinite().all() for parameter in network.parameters()):
@@ -134,9 +135,12 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
                     raise zipfile.BadZipFile(damaged)
         checkpoint = torch.load(path, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError as error:
-        raise ValueError("the file is damaged, or holds objects other than tensors, which are unsafe") from error
+        unsafe = "the file holds objects other than tensors, and loading those could run code"
+        raise ValueError(unsafe if "GLOBAL" in str(error) else what_is_wrong(path)) from error
+    except (MemoryError, PermissionError):
+        raise
     except Exception as error:  # damage surfaces as almost any exception
-        raise ValueError("the file is damaged or incomplete") from error
+        raise ValueError(what_is_wrong(path)) from error
     if not isinstance(checkpoint, dict):
         raise ValueError("the file holds no state dict")
     return checkpoint

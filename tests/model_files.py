@@ -43,3 +43,12 @@ def weights_init(module):
         nn.init.constant_(module.weight, 0.5)
         nn.init.zeros_(module.bias)
 """
+
+BATCH_NORMED = """
+from torch import nn
+
+
+def build():
+    layers = nn.Conv2d(25, 16, 1), nn.BatchNorm2d(16), nn.Conv2d(16, 400, 1), nn.PixelShuffle(4)
+    return nn.Sequential(nn.Flatten(1, 2), *layers, nn.Unflatten(1, (5, 5)))
+"""

@@ -11,6 +11,7 @@ import torch
 
 import models
 from challenge.bench.worker import Worker
+from challenge.data.scene import Scene
 from challenge.inference.tiling import TILINGS
 from challenge.inference.upscale import Inference
 from challenge.inference.views import upscale_file
@@ -59,7 +60,7 @@ class Contender:
         return partial(learner.learn, *patches, recipe.learning_rate)
 
 
-def _prepare(contender: Contender, work: str, scene: Path) -> None:
+def _prepare(contender: Contender, work: str, scene: Scene, out: Path) -> None:
     global _work
     if work == "step":
         _work = contender.step()
@@ -72,19 +73,21 @@ def _prepare(contender: Contender, work: str, scene: Path) -> None:
     _work()
     if work == "scene":
         inference = Inference(tiling=TILINGS["basiclfsr" if contender.as_peer else "even"])
-        _work = partial(upscale_file, network, scene, scene.with_name("views"), inference, runtime)
+        _work = partial(upscale_file, network, scene, out, inference, runtime)
 
 
 def _time() -> float:
     return seconds_of(_work, best_device())
 
 
-def time_work(work: str, contenders: Sequence[Contender], scene: Path, repeats: int) -> list[dict[str, Any]]:
+def time_work(
+    work: str, contenders: Sequence[Contender], scene: Scene, out: Path, repeats: int
+) -> list[dict[str, Any]]:
     """A row for each contender. A scene is many tiles, so it is timed once."""
     with ExitStack() as stack:
         workers = [stack.enter_context(Worker(huge_pages=work != "step" and not one.as_peer)) for one in contenders]
         for worker, contender in zip(workers, contenders, strict=True):
-            worker.call(_prepare, contender, work, scene)
+            worker.call(_prepare, contender, work, scene, out)
         times = interleave([partial(worker.call, _time) for worker in workers], 1 if work == "scene" else repeats)
         peaks = [worker.call(peak_memory, best_device()) for worker in workers]
     return [

@@ -1,6 +1,5 @@
 """Run the chosen benchmarks, and lay out their figures."""
 
-import shutil
 from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,7 +14,9 @@ from challenge.bench.stages import stand_in, time_stages
 from challenge.bench.worker import Worker
 from challenge.console import Report, say
 from challenge.data.datasets import require_scenes
-from challenge.data.mat import read_views, write_mat
+from challenge.data.mat import write_mat
+from challenge.data.readers import read_input
+from challenge.data.scene import Layout, Scene
 from challenge.options import Bench
 
 
@@ -24,15 +25,16 @@ def run_benchmarks(options: Bench) -> Report:
     models.build(options.model)  # a mistake should show now, and not minutes in
     if options.against:
         contenders.append(Contender(options.against, options, models.build(options.against).in_basiclfsr_convention))
+    layout = Layout.parse(options.layout)
     if options.data:
-        require_scenes(options.data, "training")
+        require_scenes(options.data, "training", layout)
     runtime, stages = contenders[0].runtime, {}
 
     with TemporaryDirectory(prefix="lfsr-bench-") as scratch:
-        scene = Path(scratch) / "scene.mat"
-        height, width = read_views(options.scene).shape[2:4] if options.scene else options.size
-        if "scene" in options.only:
-            shutil.copy(options.scene, scene) if options.scene else write_mat(scene, stand_in(height, width))
+        scene = Scene(options.scene or Path(scratch) / "scene.mat", layout=layout)
+        height, width = read_input(scene).shape[2:4] if options.scene else options.size
+        if "scene" in options.only and not options.scene:
+            write_mat(scene.path, stand_in(height, width))
         tables = []
         for work in dict.fromkeys(options.only):
             say(f"Timing the {work}.")
@@ -40,7 +42,7 @@ def run_benchmarks(options: Bench) -> Report:
                 with Worker(huge_pages=False) as worker:
                     stages = worker.call(time_stages, options, Path(scratch))
             else:
-                tables.append(time_work(work, contenders, scene, options.repeats))
+                tables.append(time_work(work, contenders, scene, Path(scratch) / "views", options.repeats))
 
     peak = add_shares([rows[0] for rows in tables], contenders[0])
     ratios = {

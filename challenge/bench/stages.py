@@ -16,11 +16,12 @@ from torch import Tensor
 
 from challenge.data import colour, store
 from challenge.data.bicubic import enlarge, shrink_colour
-from challenge.data.datasets import Scene, require_scenes
+from challenge.data.datasets import require_scenes
 from challenge.data.geometry import FULL_GRID
 from challenge.data.mat import write_mat
 from challenge.data.patches import PatchSampler, Sampling
 from challenge.data.rendered import random_layers, render
+from challenge.data.scene import Layout, Scene
 from challenge.evaluation.metrics import psnr, ssim
 from challenge.inference.views import add_colour
 from challenge.options import Bench
@@ -63,7 +64,8 @@ def _megabytes(folder: Path) -> float:
 def time_stages(options: Bench, folder: Path) -> dict[str, Any]:
     """Run this in a worker: it moves the store into the scratch `folder`."""
     os.environ["LFSR_CACHE"] = str(folder / "cache")
-    scenes = require_scenes(options.data, "training") if options.data else _training_stand_ins(options, folder)
+    layout = Layout.parse(options.layout)
+    scenes = require_scenes(options.data, "training", layout) if options.data else _training_stand_ins(options, folder)
     first_batch = seconds_of(partial(_first_batch, scenes, options.patch), best_device())
     help_command = partial(subprocess.check_output, [sys.executable, "-m", "challenge", "--help"])
     return {
@@ -117,7 +119,7 @@ def _time_outputs() -> dict[str, float]:
     low = shrink_colour(truth)
     output, target = enlarge(colour.luma(low)).float(), colour.luma(truth).float()
     return {
-        "colour_seconds": seconds_of(partial(add_colour, output, low), _CPU),
+        "colour_seconds": seconds_of(partial(add_colour, output, low, best_device()), _CPU),
         "scoring_seconds": seconds_of(lambda: (psnr(output, target), ssim(output, target)), _CPU),
     }
 

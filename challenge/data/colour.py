@@ -16,11 +16,11 @@ def luma(rgb: Tensor) -> Tensor:
 
 
 def to_ycbcr(rgb: Tensor) -> Tensor:
-    return rgb.double() @ _MATRIX.T + _OFFSET
+    return rgb.double() @ _MATRIX.T.to(rgb.device) + _OFFSET.to(rgb.device)
 
 
 def to_rgb(ycbcr: Tensor) -> Tensor:
-    return (ycbcr.double() - _OFFSET) @ _MATRIX.inverse().T
+    return (ycbcr.double() - _OFFSET.to(ycbcr.device)) @ _MATRIX.inverse().T.to(ycbcr.device)
 
 
 def to_bytes(rgb: Tensor) -> Tensor:

@@ -1,36 +1,21 @@
-"""Find the scenes in a folder with the official layout, `<set>/<split>/<scene>.mat`."""
+"""Which scenes of a data folder train, which validate, and which go into each zip."""
 
-import re
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-OFFICIAL_SETS = frozenset({"EPFL", "HCI_new", "HCI_old", "INRIA_Lytro", "Stanford_Gantry"})
-_CHALLENGE_SET = re.compile(r"NTIRE_(Val|Test)_(Real|Synth)", re.IGNORECASE)
+from challenge.data.scene import Layout, Scene, Split
+from challenge.data.survey import CHALLENGE_SET, layout_error, survey
+
+OFFICIAL_COUNTS: dict[str, dict[Split, int]] = {
+    "EPFL": {"training": 70, "test": 10},
+    "HCI_new": {"training": 20, "test": 4},
+    "HCI_old": {"training": 10, "test": 2},
+    "INRIA_Lytro": {"training": 35, "test": 5},
+    "Stanford_Gantry": {"training": 9, "test": 2},
+}
+OFFICIAL_SETS = frozenset(OFFICIAL_COUNTS)
 _HOLD_OUT_EVERY = 10
-
-_LAYOUT = """Expected:
-  {root}/<set>/training/<scene>.mat
-  {root}/<set>/test/<scene>.mat
-  {root}/NTIRE_{{Val,Test}}_{{Real,Synth}}/inference/<scene>.mat"""
-
-
-@dataclass(frozen=True)
-class Scene:
-    path: Path
-    set: str
-
-    @property
-    def name(self) -> str:
-        return self.path.stem
-
-    @property
-    def label(self) -> str:
-        return f"{self.set}/{self.name}"
-
-    @property
-    def group(self) -> str:
-        """Real or Synth: the two halves of the challenge's score, and the top folders of its zip."""
-        return "Synth" if re.search(r"synth|^hci|^mit$|^rendered", self.set, re.IGNORECASE) else "Real"
 
 
 @dataclass(frozen=True)
@@ -42,39 +27,23 @@ class TrainingData:
     external: list[Scene]  # training scenes of other sets, where the official five are present
     official: bool
 
-
-def mat_files(folder: Path, *, nested: bool = False) -> list[Path]:
-    paths = (folder.rglob if nested else folder.glob)("*.[mM][aA][tT]")
-    return sorted(path for path in paths if not path.name.startswith("."))
-
-
-def is_challenge_set(name: str) -> bool:
-    return bool(_CHALLENGE_SET.search(name))
+    def odd_counts(self) -> list[str]:
+        """The official sets that have more or fewer training scenes than they should."""
+        found = Counter(scene.set for scene in self.training + self.validation if scene.split != "test")
+        expected = {name: counts["training"] for name, counts in OFFICIAL_COUNTS.items()}
+        return [f"{name} has {found[name]}, not {count}" for name, count in expected.items() if found[name] != count]
 
 
-def find_scenes(root: Path, split: str) -> list[Scene]:
-    if not root.is_dir():
-        raise _layout_error(root, "there is no such folder")
-    folders = sorted(folder for folder in root.iterdir() if not folder.name.startswith("."))
-    for folder in folders:
-        if is_challenge_set(folder.name):  # a misplaced input must neither drop out of the zip nor be trained on
-            for stray in set(mat_files(folder, nested=True)) - set(mat_files(folder / "inference")):
-                raise _layout_error(root, f"{stray} is a challenge input, and belongs in {folder / 'inference'}")
-    return [Scene(path, folder.name) for folder in folders for path in mat_files(folder / split)]
-
-
-def require_scenes(root: Path, split: str) -> list[Scene]:
-    if scenes := find_scenes(root, split):
+def require_scenes(root: Path, split: Split, layout: Layout) -> list[Scene]:
+    """Scenes in no split serve for training or for scoring, whichever is asked."""
+    if scenes := [scene for scene in survey(root, layout) if scene.split in (split, None)]:
         return scenes
-    raise _layout_error(root, "found no challenge inputs" if split == "inference" else f"found no {split} scenes")
+    raise layout_error(root, f"found no {split} scenes")
 
 
-def _layout_error(root: Path, problem: str) -> ValueError:
-    return ValueError(f"{root}: {problem}. {_LAYOUT.format(root=root)}")
-
-
-def find_training_data(root: Path) -> TrainingData:
-    training, validation, external = require_scenes(root, "training"), find_scenes(root, "test"), []
+def find_training_data(root: Path, layout: Layout) -> TrainingData:
+    training, external = require_scenes(root, "training", layout), []
+    validation = [scene for scene in survey(root, layout) if scene.split == "test"]
     official = {scene.set for scene in training} >= OFFICIAL_SETS
     if official:
         external = [scene for scene in training if scene.set not in OFFICIAL_SETS]
@@ -82,20 +51,31 @@ def find_training_data(root: Path) -> TrainingData:
         validation = [scene for scene in validation if scene.set in OFFICIAL_SETS]
     if not validation:
         if len(training) == 1:
-            raise _layout_error(root, "found no test scenes, and too few training scenes to hold one out")
+            raise layout_error(root, "found no test scenes, and too few training scenes to hold one out")
         validation = training[1::_HOLD_OUT_EVERY]
         training = [scene for scene in training if scene not in validation]
     return TrainingData(training, validation, external, official)
 
 
-def find_challenge_inputs(root: Path) -> dict[str, list[Scene]]:
+def inference_scenes(root: Path, layout: Layout) -> list[Scene]:
+    """Where the folder is a single set, they lie beside it."""
+    scenes = survey(root, layout)
+    if scenes and all(scene.split in ("training", "test") and scene.path.parent.parent == root for scene in scenes):
+        beside = (path for path in sorted(root.resolve().parent.iterdir()) if CHALLENGE_SET.fullmatch(path.name))
+        scenes = [scene for folder in beside for scene in survey(folder, layout)]
+    return [scene for scene in scenes if scene.split == "inference"]
+
+
+def find_challenge_inputs(root: Path, layout: Layout) -> dict[str, list[Scene]]:
     """The low-resolution inputs of each phase that has any: "val", "test" or both."""
     phases: dict[str, dict[tuple[str, str], Scene]] = {}
-    for scene in require_scenes(root, "inference"):
-        match = _CHALLENGE_SET.fullmatch(scene.set)
+    for scene in inference_scenes(root, layout):
+        match = CHALLENGE_SET.fullmatch(scene.set)
         if not match:
-            raise _layout_error(root, f"cannot tell which zip the inputs in {scene.set} belong to")
+            raise layout_error(root, f"cannot tell which zip the inputs in {scene.set} belong to")
         twin = phases.setdefault(match[1].lower(), {}).setdefault((scene.group, scene.name), scene)
         if twin != scene:
             raise ValueError(f"{twin.path} and {scene.path} would have the same name in the zip.")
+    if not phases:
+        raise layout_error(root, "found no challenge inputs")
     return {phase: list(phases[phase].values()) for phase in sorted(phases, reverse=True)}

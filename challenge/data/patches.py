@@ -1,23 +1,21 @@
 """Training patches, cut at random from the store. A patch depends on nothing but the seed and its index."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import count
-from typing import Any
+from itertools import count, pairwise
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import DataLoader, Dataset
 
 from challenge.data import store
 from challenge.data.bicubic import shrink
-from challenge.data.datasets import Scene
 from challenge.data.geometry import ORIENTATIONS, Selection, orient, select_views
+from challenge.data.scene import Scene
 from models import SCALE
 
 _EPOCH_CROP = 128  # the published recipes count their epochs in crops of this size
-_CUTTERS = 2  # processes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,7 +25,7 @@ class Sampling:
     epoch_stride: int = 64  # high-resolution pixels between the crops that an epoch counts
 
 
-class PatchSampler(Dataset[Tensor]):
+class PatchSampler:
     def __init__(self, scenes: Sequence[Scene], sampling: Sampling, seed: int) -> None:
         self.size, self.seed = SCALE * sampling.patch, seed
         self.sources: list[tuple[str, list[int]]] = []  # file names, as each open map would hold a descriptor
@@ -54,12 +52,25 @@ class PatchSampler(Dataset[Tensor]):
         crop = luma[:, :, y : y + self.size, x : x + self.size][np.ix_(views, views)]
         return orient(torch.from_numpy(crop.astype(np.float32) / store.WHITE), int(random.integers(ORIENTATIONS)))
 
-    def batches(self, first: int, batch: int, device: torch.device) -> Iterator[tuple[Tensor, Tensor]]:
-        """From the patch `first` on: inputs (b, u, v, p, p) and targets (b, u, v, 4p, 4p).
+    def batches(
+        self, first: int, batch: int, device: torch.device, own: range | None = None
+    ) -> Iterator[tuple[Tensor, Tensor]]:
+        """From the patch `first` on, the `own` places of each batch: inputs (b, u, v, p, p) and their 4x targets.
 
-        They are shrunk after cropping, as in BasicLFSR. For a GPU, other processes cut them ahead of time.
+        They are shrunk after cropping, as in BasicLFSR. For a GPU, a thread cuts the next batch ahead of time.
         """
-        ahead: dict[str, Any] = {"num_workers": _CUTTERS, "pin_memory": True} if device.type == "cuda" else {}
-        for targets in DataLoader(self, batch, sampler=count(first), **ahead):
-            targets = targets.to(device, non_blocking=True)
+
+        def cut(start: int) -> Tensor:
+            return torch.stack([self[start + place] for place in own or range(batch)])
+
+        starts = count(first, batch)
+        for targets in _one_ahead(cut, starts) if device.type == "cuda" else map(cut, starts):
+            targets = targets.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else targets
             yield shrink(targets), targets
+
+
+def _one_ahead(cut: Callable[[int], Tensor], starts: Iterator[int]) -> Iterator[Tensor]:
+    """In a thread, as a DataLoader's processes would die of the signal that asks for a checkpoint."""
+    with ThreadPoolExecutor(1) as cutter:
+        for current, _ in pairwise(cutter.submit(cut, start) for start in starts):
+            yield current.result()

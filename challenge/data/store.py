@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Sequence
-from itertools import product
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -14,15 +13,16 @@ from torch import Tensor
 from challenge.console import progress
 from challenge.data.bicubic import shrink
 from challenge.data.colour import luma
-from challenge.data.datasets import Scene
 from challenge.data.geometry import FULL_GRID
-from challenge.data.mat import read_views, to_unit_range
-from challenge.files import atomic, file_digest, fingerprint
+from challenge.data.leaks import find_leaks, likenesses
+from challenge.data.readers import open_field, read_views, require_present
+from challenge.data.readers.folders import view_files
+from challenge.data.scene import Scene
+from challenge.files import atomic, claim, file_digest, fingerprint
 from models import SCALE
 
 WHITE = 65535  # of the training luma
-_DECODERS = 4  # at once; an official scene takes gigabytes while it is decoded
-_STRIP = 16  # columns at once; MATLAB stores them one after another, so a strip is read in order
+_DECODERS = 4  # at once
 T = TypeVar("T")
 
 
@@ -42,45 +42,66 @@ def _cached(name: str, compute: Callable[[], np.ndarray]) -> np.memmap:
     try:
         return np.load(path, mmap_mode="r")
     except (FileNotFoundError, EOFError, ValueError):  # absent or cut short
-        with atomic(path) as temporary:
-            np.save(temporary, compute())
+        pass
+    values = compute()
+    with atomic(path) as temporary:
+        np.save(temporary, values)
     return np.load(path, mmap_mode="r")
 
 
 def digest(scene: Scene) -> str:
-    """The SHA-256 of the scene's file, which is read again only when it has changed."""
-    status = scene.path.stat()
-    key = fingerprint([str(scene.path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns])
-    return _cached(f"digests/{key}", lambda: np.array([file_digest(scene.path)])).item()
+    """The SHA-256 of the scene's files, and of how they are read. It is computed again only when they change."""
+    require_present(scene.path)
+    grid = view_files(scene.path) if scene.path.is_dir() else None
+    files = [path for row in grid for path in row] if grid else [scene.path]
+
+    def compute() -> np.ndarray:
+        if grid:
+            return np.array([fingerprint([list(map(file_digest, row)) for row in grid])])
+        with open_field(scene, as_input=scene.split == "inference") as field:
+            content = file_digest(scene.path)
+            return np.array([fingerprint([content, field.told]) if field.told else content])
+
+    states = [(str(path.resolve()), (s := path.stat()).st_size, s.st_mtime_ns, s.st_ctime_ns) for path in files]
+    return _cached(f"digests/{fingerprint([states, len(grid or []), repr(scene.layout)])}", compute).item()
 
 
 def training_luma(scene: Scene) -> np.memmap:
     """16-bit luma (u, v, h, w) of 9x9 views where the scene has them, else of 5x5."""
 
-    def decode() -> np.ndarray:
-        views = read_views(scene.path, FULL_GRID)
-        result = np.empty(views.shape[:4], np.uint16)
-        for x in range(0, views.shape[3], _STRIP):
-            strip = luma(to_unit_range(views[:, :, :, x : x + _STRIP])).clamp_(0, 1).mul_(WHITE).round_()
-            result[..., x : x + _STRIP] = strip.numpy().astype(np.uint16)
-        return result
+    def levels(rgb: Tensor) -> Tensor:
+        return luma(rgb).clamp_(0, 1).mul_(WHITE).round_()
 
-    return _cached(f"{digest(scene)}-training", decode)
+    return _cached(f"{digest(scene)}-training", lambda: read_views(scene, levels, np.uint16, FULL_GRID))
 
 
 def validation_pair(scene: Scene) -> Pair:
     """The central 5x5 views, prepared in float64 exactly as BasicLFSR prepares a test scene."""
-    truth = _cached(f"{digest(scene)}-truth", lambda: _decode_truth(scene))
-    low = _cached(f"{digest(scene)}-low", lambda: shrink(torch.tensor(truth)).float().numpy())
+    low, truth = _low_and_truth(scene)
     return Pair(torch.tensor(low), torch.from_numpy(truth.astype(np.float32)))
 
 
+def _low_and_truth(scene: Scene) -> tuple[np.memmap, np.memmap]:
+    truth = _cached(f"{digest(scene)}-truth", lambda: _decode_truth(scene))
+    low = _cached(f"{digest(scene)}-low", lambda: np.stack([shrink(torch.tensor(row)).float() for row in truth]))
+    return low, truth
+
+
 def _decode_truth(scene: Scene) -> np.ndarray:
-    views = read_views(scene.path)
-    h, w = (side - side % SCALE for side in views.shape[2:4])
+    views = read_views(scene, luma, np.float64)
+    h, w = (side - side % SCALE for side in views.shape[2:])
     if min(h, w) < 3 * SCALE:
         raise ValueError(f"{scene.path}: views of {w}x{h} pixels are too small to score; SSIM's window is 11x11.")
-    return torch.stack([luma(to_unit_range(row[:, :h, :w])) for row in views]).contiguous().numpy()
+    return views[:, :, :h, :w]
+
+
+def input_centre(scene: Scene) -> np.memmap:
+    """The luma of a challenge input's central view. All its views were read to get it, so they are sound."""
+    return _cached(f"{digest(scene)}-centre", lambda: _centre(read_views(scene, luma, np.float32, as_input=True)))
+
+
+def _centre(lf: np.ndarray) -> np.ndarray:
+    return lf[len(lf) // 2, len(lf) // 2]
 
 
 def for_each(function: Callable[[Scene], T], scenes: Sequence[Scene]) -> list[T]:
@@ -94,17 +115,14 @@ def digests(scenes: Sequence[Scene]) -> dict[str, str]:
     return {scene.label: digest(scene) for scene in scenes}
 
 
-def prepare(training: Sequence[Scene], validation: Sequence[Scene]) -> None:
+def prepare(training: Sequence[Scene], validation: Sequence[Scene], inputs: Sequence[Scene] = ()) -> None:
     """Decode every scene, so that a damaged one, or one that would leak into training, stops a run at its start."""
-    trained = for_each(lambda scene: _thumbnail(training_luma(scene)) / WHITE, training)
-    held = for_each(lambda scene: _thumbnail(validation_pair(scene).truth.numpy()), validation)
-    for (scene, ours), (other, theirs) in product(
-        zip(training, trained, strict=True), zip(validation, held, strict=True)
-    ):
-        if ours.shape == theirs.shape and np.abs(ours - theirs).max() < 1 / 255:  # however each was saved
-            raise ValueError(f"{scene.path} is the validation scene {other.path}, and must not be trained on.")
 
+    def gather(centre: Callable[[Scene], np.ndarray], scenes: Sequence[Scene]) -> dict[Scene, list[np.ndarray]]:
+        return dict(zip(scenes, for_each(lambda scene: likenesses(scene, centre(scene)), scenes), strict=True))
 
-def _thumbnail(lf: np.ndarray) -> np.ndarray:
-    """Samples of the central view that cropping to a multiple of 4 leaves in place."""
-    return lf[len(lf) // 2, len(lf) // 2, SCALE - 1 :: SCALE, SCALE - 1 :: SCALE].astype(np.float32)
+    with claim(_folder(), wait=True):  # one process decodes, and the others find its results
+        held = gather(input_centre, inputs) | gather(lambda scene: _centre(_low_and_truth(scene)[1]), validation)
+        seen = gather(lambda scene: _centre(training_luma(scene)) / WHITE, training)
+    if leak := next(find_leaks(seen, held), None):
+        raise ValueError(leak)

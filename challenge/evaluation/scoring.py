@@ -2,13 +2,15 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from torch import Tensor
 
+from challenge import cluster
 from challenge.console import progress
 from challenge.data import store
-from challenge.data.datasets import Scene
+from challenge.data.scene import Scene
 from challenge.evaluation.metrics import psnr, ssim
 from models import Provenance
 
@@ -18,23 +20,26 @@ Method = tuple[Callable[[Tensor], Tensor], Provenance]  # it upscales luma
 def score(methods: Mapping[str, Method], scenes: Sequence[Scene]) -> list[dict[str, Any]]:
     """A row for each scene and method."""
     store.prepare([], scenes)
-    rows = []
-    for scene in progress(scenes, desc="Scoring", unit="scene"):
-        low, truth = store.validation_pair(scene)
-        for name, (upscale, provenance) in methods.items():
-            started = time.perf_counter()
-            output = upscale(low)
-            seconds = time.perf_counter() - started
-            rows.append(
-                {
-                    "method": name,
-                    "set": scene.set,
-                    "scene": scene.name,
-                    "psnr": psnr(output, truth),
-                    "ssim": ssim(output, truth),
-                    "seconds": seconds,
-                    "tuned": store.digest(scene) in provenance.selection_scenes,
-                    "trained": store.digest(scene) in provenance.training_scenes,
-                }
-            )
+    parts = cluster.share_out(partial(_score, methods), scenes, partial(progress, desc="Scoring", unit="scene"))
+    return [row for rows in parts for row in rows]
+
+
+def _score(methods: Mapping[str, Method], scene: Scene) -> list[dict[str, Any]]:
+    (low, truth), rows = store.validation_pair(scene), []
+    for name, (upscale, provenance) in methods.items():
+        started = time.perf_counter()
+        output = upscale(low)
+        seconds = time.perf_counter() - started
+        rows.append(
+            {
+                "method": name,
+                "set": scene.set,
+                "scene": scene.name,
+                "psnr": psnr(output, truth),
+                "ssim": ssim(output, truth),
+                "seconds": seconds,
+                "tuned": store.digest(scene) in provenance.selection_scenes,
+                "trained": store.digest(scene) in provenance.training_scenes,
+            }
+        )
     return rows

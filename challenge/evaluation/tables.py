@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from challenge.console import Report
-from challenge.data.datasets import Scene
+from challenge.data.scene import Scene
 from challenge.ensemble import Search, challenge_mean
 from profiling import Counts, Verdict
 

@@ -9,7 +9,7 @@ from torch import Tensor
 
 import models
 from challenge.data import store
-from challenge.data.datasets import Scene
+from challenge.data.scene import Scene
 from challenge.files import derive, file_digest, fingerprint
 from challenge.inference.upscale import Inference, upscale_luma
 from challenge.options import Precision
@@ -29,5 +29,5 @@ class Member:
         def write(path: Path) -> None:
             np.save(path, upscale_luma(self.network, low, self.inference, self.runtime).numpy())
 
-        path = self.weights.parent / "outputs" / scene.set / scene.path.parent.name / f"{scene.name}.npy"
+        path = self.weights.parent / "outputs" / scene.set / (scene.split or "") / f"{scene.name}.npy"
         return torch.from_numpy(np.load(derive(path, [self.fingerprint, store.digest(scene)], write)))

@@ -10,7 +10,7 @@ from challenge.data.bicubic import pad_symmetric
 from challenge.data.geometry import ORIENTATIONS, orient, restore
 from challenge.inference.tiling import Tiling, plan_tiles
 from challenge.runtime import Runtime
-from models import SCALE
+from models import SCALE, Network
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,23 +26,29 @@ class Inference:
         return f"{self.tiling.scheme} tiling" + (" and the 8-fold self-ensemble" if self.self_ensemble else "")
 
 
+class NotFinite(ValueError):
+    pass
+
+
 def _window(images: Tensor, origin: Sequence[int], size: Sequence[int], scale: int = 1) -> Tensor:
     return images.narrow(-2, scale * origin[0], scale * size[0]).narrow(-1, scale * origin[1], scale * size[1])
 
 
 def upscale_luma(network: nn.Module, low: Tensor, inference: Inference, runtime: Runtime) -> Tensor:
     """Luma (u, v, h, w) to float32 (u, v, 4h, 4w) on the CPU. The network must be in eval mode."""
-    result = blend_tiles(network.to(runtime.device), low.to(runtime.device, torch.float32), inference, runtime).cpu()
+    result = blend_tiles(network.to(runtime.device), low.to(runtime.device, torch.float32), inference, runtime)
     if not result.isfinite().all():
         advice = " Try --precision fp32, as fp16 may have overflowed." * (runtime.precision == "fp16")
-        raise ValueError(f"The network gave NaN or infinite values. Its weights have diverged, or are damaged.{advice}")
-    return result
+        raise NotFinite(f"The network gave NaN or infinite values. Its weights have diverged, or are damaged.{advice}")
+    return result.cpu()
 
 
 @torch.no_grad()
 def blend_tiles(network: nn.Module, low: Tensor, inference: Inference, runtime: Runtime) -> Tensor:
     """The part of `upscale_luma` that runs on the device, and never waits for it."""
-    plan = plan_tiles(inference.tiling, *low.shape[2:], whole=getattr(network, "in_basiclfsr_convention", False))
+    plan = plan_tiles(
+        inference.tiling, *low.shape[2:], whole=isinstance(network, Network) and network.in_basiclfsr_convention
+    )
     padded = pad_symmetric(low, *plan.padding)
     coverage = padded.new_zeros([SCALE * side for side in padded.shape[2:]])
     blend = padded.new_zeros((*low.shape[:2], *coverage.shape))

@@ -1,33 +1,32 @@
 """One network's training as a folder, which resumes and is never trained over."""
 
-import io
 import json
 import math
 import shutil
 import subprocess
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-import torch
-
 import models
+from challenge import cluster
 from challenge.console import say
 from challenge.data import store
-from challenge.data.datasets import Scene
 from challenge.data.patches import PatchSampler
-from challenge.files import FORMAT_VERSION, atomic, read_record, without_version, write_record
+from challenge.data.scene import Scene
+from challenge.files import atomic, claim, read_record, write_record
 from challenge.runtime import Runtime
+from challenge.training.checkpoints import Checkpoints
+from challenge.training.identity import changed_settings, differences
 from challenge.training.learner import Learner
 from challenge.training.loop import train
 from challenge.training.recipe import Recipe
 from models.registry import architecture_of
-from models.weights import read_checkpoint
 
 WEIGHTS = "weights.safetensors"  # the best so far
-CHECKPOINT = "checkpoint.pt"
 RECORD = "training.json"
 _STEPS_TO_COMPILE, _MINUTES_TO_COMPILE = 10_000, 30
 
@@ -39,6 +38,7 @@ class Job:
     recipe: Recipe
     training: Sequence[Scene]
     validation: Sequence[Scene]
+    may_extend: bool = False  # the user chose the budget, so one larger than the folder's is meant
 
     @cached_property
     def sampler(self) -> PatchSampler:
@@ -55,40 +55,80 @@ class Job:
 
     def is_finished(self) -> bool:
         """Raises where the folder holds another job, or files that cannot be resumed from."""
-        weights, checkpoint, record_path = (self.folder / name for name in (WEIGHTS, CHECKPOINT, RECORD))
-        if not record_path.exists():
-            if weights.exists() or checkpoint.exists():
-                raise ValueError(f"{self.folder} holds weights but no {RECORD}. Choose a new run folder.")
+        weights, checkpoints = self.folder / WEIGHTS, Checkpoints(self.folder)
+        trained = weights.exists() or checkpoints.exist()
+        if trained and not (self.folder / RECORD).exists():
+            raise ValueError(f"{self.folder} holds weights but no {RECORD}. Choose a new run folder.")
+        if not trained:
+            return False  # so nothing can be lost
+        record = read_record(self.folder / RECORD)
+        self._refuse(list(differences(record, self.identity)))
+        finished = record["finished"] and weights.exists()
+        if finished and not self._extends(record["recipe"], record["history"][-1]):
+            self._require_sound_weights()
+            return True
+        self._extends(record["recipe"], checkpoints.read())
+        return False
+
+    def _extends(self, old: dict[str, Any], reached: dict[str, Any]) -> bool:
+        """Whether the budget has grown past the step and seconds `reached`. Raises at other changes to it."""
+        steps, minutes = self.recipe.steps, self.recipe.minutes
+        # Members share the minutes, so a new member leaves the others fewer.
+        if steps == old["steps"] and (minutes == old["minutes"] or (minutes or math.inf) < (old["minutes"] or 0)):
             return False
-        record = read_record(record_path)
-        if not weights.exists() and not checkpoint.exists():
-            return False  # nothing was trained, so nothing can be lost
-        if changes := list(_differences(record, self.identity)):
+        if not (self.may_extend and self.recipe.progress(reached["step"], reached["seconds"], self.sampler.epoch) < 1):
+            changes = changed_settings(old, {"steps": steps, "minutes": minutes})
+            self._refuse(list(changes), f" To train on, give more than {reached['step']:.0f} with STEPS= or --steps.")
+        return True
+
+    def _refuse(self, changes: Sequence[str], advice: str = "") -> None:
+        if changes:
             shown = "; ".join(changes[:4]) + ("; ..." if len(changes) > 4 else "")
             raise ValueError(
                 f"{self.folder} was trained with other data or another recipe ({shown}). "
-                "Repeat the original options, or choose a new folder with RUN= or --run."
+                f"Repeat the original options, or choose a new folder with RUN= or --run.{advice}"
             )
-        if record["finished"] and weights.exists():
-            # Damage should stop a run now, not after other members have trained.
-            models.load(weights, getattr(self.recipe.network, "path", None))
-            return True
-        self._read_checkpoint()
-        return False
+
+    def _require_sound_weights(self) -> None:
+        """Damage should stop a run now, not after other members have trained."""
+        network = self.recipe.network
+        try:
+            models.load(self.folder / WEIGHTS, network.path if isinstance(network, models.UserConfig) else None)
+        except ValueError as error:
+            raise ValueError(
+                f"{error} Delete that file, and the same command restores it from the checkpoint."
+            ) from error
 
     def run(self, runtime: Runtime) -> None:
-        """Train an unfinished job, from its checkpoint if it has one."""
-        compile = runtime.compiles(long_run=self._repays_compilation())
-        if compile:
-            say(f"{self.name}: compiling, so the first steps take minutes. --no-compile skips that.")
-        learner = Learner(self.recipe, runtime, compile=compile)
-        if (self.folder / CHECKPOINT).exists():
-            learner.load_state_dict(self._read_checkpoint())
-            say(f"{self.name}: resuming at step {learner.step}.")
-        self._write_record(learner, finished=False)
-        train(self.name, learner, self.sampler, self.validation, save=lambda: self._save(learner))
-        self._save(learner)
-        self._write_record(learner, finished=True)
+        """Train, from the checkpoint if there is one."""
+        with claim(self.folder) if cluster.leads() else nullcontext():
+            if cluster.on_leader(self.is_finished):  # another job may have done it since the run began
+                return
+            compile = runtime.compiles(long_run=self._repays_compilation())
+            if compile:
+                say(f"{self.name}: compiling, so the first steps take minutes. --no-compile skips that.")
+            learner, checkpoints = Learner(self.recipe, runtime, compile=compile), Checkpoints(self.folder)
+            self._resume(learner, checkpoints)
+            if learner.growth > 1:
+                say(
+                    f"{self.name}: the batch rises from {self.recipe.batch} to {learner.batch}, a patch for each "
+                    f"process. The rate is multiplied by {learner.rate_factor:.3g}, and each update counts as "
+                    f"{learner.growth:.3g} steps of the schedule."
+                )
+            self._write_record(learner, finished=False)
+            train(self.name, learner, self.sampler, self.validation, partial(self._save, learner, checkpoints))
+            self._save_weights(learner)
+            self._write_record(learner, finished=True)
+        cluster.gather(None)  # the others may now read the weights
+
+    def _resume(self, learner: Learner, checkpoints: Checkpoints) -> None:
+        if checkpoints.exist():
+            learner.load_state_dict(checkpoints.read())
+            if checkpoints.fault:
+                say(f"{checkpoints.fault} Falling back to the checkpoint before it.")
+            say(f"{self.name}: resuming at step {learner.step:.0f}.")
+        if len(set(cluster.gather(learner.patches))) > 1:
+            raise ValueError(f"The nodes see different checkpoints in {self.folder}. Put the run on a shared disk.")
 
     def _repays_compilation(self) -> bool:
         """Compiling and launching both cost by the operator, so the break-even is in steps, for any network."""
@@ -96,28 +136,19 @@ class Job:
         ours = not isinstance(self.recipe.network, models.UserConfig)
         return ours and steps >= _STEPS_TO_COMPILE and minutes >= _MINUTES_TO_COMPILE
 
-    def _read_checkpoint(self) -> dict[str, Any]:
-        path = self.folder / CHECKPOINT
-        advice = "Restore it from a copy, or choose a new run folder. Nothing was changed."
-        if not path.exists():
-            raise ValueError(f"{path} is missing, and training will not restart over {WEIGHTS}. {advice}")
-        try:
-            checkpoint = read_checkpoint(path)
-        except ValueError as error:
-            raise ValueError(f"{path}: {error}. {advice}") from error
-        return without_version(checkpoint, path)
+    def _save(self, learner: Learner, checkpoints: Checkpoints) -> None:
+        if cluster.leads():
+            checkpoints.write(learner.state_dict())
+        self._save_weights(learner)
 
-    def _save(self, learner: Learner) -> None:
-        buffer = io.BytesIO()  # torch.save would report a full disk as an internal error
-        torch.save({"format_version": FORMAT_VERSION} | learner.state_dict(), buffer)
-        with atomic(self.folder / CHECKPOINT) as temporary:
-            temporary.write_bytes(buffer.getbuffer())
-        if learner.history:
+    def _save_weights(self, learner: Learner) -> None:
+        if cluster.leads() and learner.history:
             with atomic(self.folder / WEIGHTS) as temporary:
                 models.save(learner.best, temporary, self.provenance())
 
     def _write_record(self, learner: Learner, *, finished: bool) -> None:
-        write_record(self.folder / RECORD, {"finished": finished, "history": learner.history} | self.identity)
+        if cluster.leads():
+            write_record(self.folder / RECORD, {"finished": finished, "history": learner.history} | self.identity)
 
     def provenance(self) -> models.Provenance:
         return models.Provenance(
@@ -127,24 +158,6 @@ class Job:
             recipe=self.identity["recipe"],
             commit=_commit(),
         )
-
-
-def _differences(old: dict[str, Any], new: dict[str, Any]) -> Iterator[str]:
-    yield from _changed_settings(old["recipe"], new["recipe"])
-    for use in ("training", "validation"):
-        before, now = set(old[use].values()), set(new[use].values())
-        for label in sorted(old[use].keys() | new[use].keys()):
-            if old[use].get(label, "") in before - now or new[use].get(label, "") in now - before:
-                state = "is new" if label not in old[use] else "has changed" if label in new[use] else "is gone"
-                yield f"the {use} scene {label}.mat {state}"
-
-
-def _changed_settings(old: dict[str, Any], new: dict[str, Any]) -> Iterator[str]:
-    for key in (key for key in new if key in old and old[key] != new[key]):
-        if isinstance(new[key], dict):
-            yield from _changed_settings(old[key], new[key])
-        else:
-            yield f"{key} was {old[key]}, now {new[key]}"
 
 
 def _commit() -> str | None:

@@ -1,84 +1,119 @@
-"""The training loop."""
+"""The training loop. Its decisions rest on values that all processes agree on."""
 
+import math
 import time
 from collections.abc import Callable, Sequence
 from statistics import fmean
 
 import torch
+from torch import Tensor
 
-from challenge.console import progress
+from challenge import cluster, stopping
+from challenge.console import progress, say
 from challenge.data import store
-from challenge.data.datasets import Scene
 from challenge.data.geometry import central
 from challenge.data.patches import PatchSampler
+from challenge.data.scene import Scene
 from challenge.evaluation.metrics import psnr
-from challenge.inference.upscale import Inference, upscale_luma
+from challenge.inference.upscale import Inference, NotFinite, upscale_luma
 from challenge.training.learner import Learner
 from models import SCALE
 
 _CHECKPOINT_SECONDS = 120
 _TRAINING_PER_VALIDATION = 5  # under a time budget, the least ratio of their times
 _REPORT_SECONDS = 0.5  # reading the loss waits for the device, so it is not read at every step
+_BAR = "{l_bar}{bar}| {elapsed}<{remaining}{postfix}"
 
 
 def train(
     name: str, learner: Learner, sampler: PatchSampler, validation: Sequence[Scene], save: Callable[[], None]
 ) -> None:
-    """Spend what is left of the recipe's budget. `save` is called after each validation, and every two minutes."""
-    recipe = learner.recipe
-    spent = recipe.progress(learner.step, learner.seconds, sampler.epoch)
-    batches = sampler.batches(learner.step * recipe.batch, recipe.batch, learner.runtime.device)
-    losses, ticked, saved, reported, affordable = [], None, time.monotonic(), 0.0, 0.0
-    with progress(desc=name, total=1, initial=spent, bar_format="{l_bar}{bar}| {elapsed}<{remaining}{postfix}") as bar:
-        while spent < 1:
-            rate = recipe.rate(learner.step, spent)
-            losses.append(learner.learn(*next(batches), rate))
-
-            now = time.monotonic()
-            learner.seconds += now - (ticked or now)  # the first step compiles kernels, and is not charged
-            ticked, before, spent = now, spent, recipe.progress(learner.step, learner.seconds, sampler.epoch)
-            due = int(spent * recipe.validations) > int(before * recipe.validations)
-            validating = due and (spent == 1 or not recipe.minutes or now >= affordable)
-            saving = validating or now - saved > _CHECKPOINT_SECONDS
-
-            if saving or now - reported > _REPORT_SECONDS:
-                loss, losses, reported = torch.stack(losses).mean().item(), [], now
-                _require_finite(name, learner)
-                bar.set_postfix_str(_status(learner, loss, rate), refresh=False)
-                bar.update(spent - bar.n)
+    """Spend what is left of the budget. `save` is called after each validation, every two minutes, and on a signal."""
+    recipe, started = learner.recipe, time.monotonic()
+    batches = sampler.batches(learner.patches, learner.batch, learner.runtime.device, learner.own_patches)
+    losses: list[Tensor] = []
+    ticked, now, saved, reported, affordable = None, 0.0, 0.0, 0.0, 0.0
+    with (
+        stopping.deferred(),
+        progress(desc=name, total=1, initial=learner.spent(sampler.epoch), bar_format=_BAR) as bar,
+    ):
+        while (spent := learner.spent(sampler.epoch)) < 1 or learner.owes_validation(sampler.epoch):
+            validating = learner.owes_validation(sampler.epoch) and (spent == 1 or now >= affordable)
             if validating:
-                learner.record(validate(learner, validation), loss)
-                affordable = now + (1 + _TRAINING_PER_VALIDATION) * (time.monotonic() - now)
-                bar.set_postfix_str(_status(learner, loss, rate), refresh=False)
+                learner.loss, losses = _sound_loss(name, learner, losses, validating=True), []
+                learner.record(_validate_or_save(name, learner, validation, save))
+            else:
+                with stopping.deferred(ticked is not None):  # the first step compiles kernels, and has nothing to lose
+                    losses.append(learner.learn(*next(batches), recipe.rate(learner.step, spent)))
+
+            before, (now, stop) = now, cluster.mean(time.monotonic() - started, stopping.requested())
+            if not validating:
+                learner.seconds, ticked = learner.seconds + now - (ticked or now), now  # nor is that step charged
+            elif recipe.minutes:
+                affordable = now + _TRAINING_PER_VALIDATION * (now - before)
+
+            saving = validating or stop or now - saved > _CHECKPOINT_SECONDS
+            if saving or now - reported > _REPORT_SECONDS:
+                learner.loss, losses, reported = _sound_loss(name, learner, losses), [], now
+                bar.set_postfix_str(_status(learner, recipe.rate(learner.step, spent)), refresh=False)
+                bar.update(learner.spent(sampler.epoch) - bar.n)
             if saving:
                 save()
-                saved = time.monotonic()
+                saved = now
+            if stop:
+                raise stopping.Stopped
+    if skipped := int(learner.guard.skipped):
+        say(f"{name}: skipped {skipped} steps whose loss or gradient was not finite.")
+
+
+def _validate_or_save(name: str, learner: Learner, scenes: Sequence[Scene], save: Callable[[], None]) -> float:
+    """Validation can take minutes, so a signal cuts it short. The resumed run still owes it."""
+    try:
+        with stopping.deferred(False):
+            return validate(learner, scenes)
+    except stopping.Stopped:
+        save()
+        raise
+    except NotFinite as error:
+        raise _diverging(name, learner) from error
 
 
 def validate(learner: Learner, scenes: Sequence[Scene]) -> float:
     """The mean PSNR of the averaged weights, on the middle of each scene where the recipe crops."""
-    scores, crop = [], learner.recipe.validation_crop
-    learner.average.eval()
-    for low, truth in map(store.validation_pair, scenes):
-        rows, columns = (central(side, crop or side) for side in low.shape[2:])
+
+    def score(scene: Scene) -> float:
+        low, truth = store.validation_pair(scene)
+        rows, columns = (central(side, learner.recipe.validation_crop or side) for side in low.shape[2:])
         target = truth[..., SCALE * rows.start : SCALE * rows.stop, SCALE * columns.start : SCALE * columns.stop]
-        scores.append(
-            psnr(upscale_luma(learner.average, low[..., rows, columns], Inference(), learner.runtime), target)
-        )
+        return psnr(upscale_luma(learner.average, low[..., rows, columns], Inference(), learner.runtime), target)
+
+    learner.average.eval()
+    scores = cluster.share_out(score, scenes)
     learner.network.train()
     return fmean(scores)
 
 
-def _require_finite(name: str, learner: Learner) -> None:
-    if not torch.nn.utils.get_total_norm(learner.network.parameters()).isfinite():
-        raise ValueError(
-            f"{name} diverged by step {learner.step}; its saved weights are from before that. "
-            "Train in a new folder with --precision fp32 or another --seed."
-        )
+def _sound_loss(name: str, learner: Learner, losses: Sequence[Tensor], *, validating: bool = False) -> float:
+    """The mean of the finite losses, or the last such mean. Raises where training keeps diverging."""
+    own = torch.stack(list(losses)).nan_to_num(math.nan, math.nan).nanmean().item() if losses else learner.loss
+    loss, trouble = cluster.mean(own, learner.guard.trouble.item())
+    # A very short run ends before trouble builds up. In fp16, first steps overflow by design while the scale settles.
+    all_skipped = learner.guard.skipped.item() * learner.batch >= learner.patches
+    if trouble > 0.5 or (validating and all_skipped and learner.runtime.precision != "fp16"):
+        raise _diverging(name, learner)
+    return loss if math.isfinite(loss) else learner.loss
 
 
-def _status(learner: Learner, loss: float, rate: float) -> str:
-    status = f"step {learner.step}, loss {loss:.4f}, rate {rate:.1e}"
+def _diverging(name: str, learner: Learner) -> ValueError:
+    first = "Resume with --precision fp32, or train" if learner.runtime.precision != "fp32" else "Train"
+    return ValueError(
+        f"{name} keeps diverging at step {learner.step:.0f}: its loss is NaN, infinite or absurdly large. "
+        f"{first} in a new folder with a lower --learning-rate than {learner.recipe.learning_rate:g}."
+    )
+
+
+def _status(learner: Learner, rate: float) -> str:
+    status = f"step {learner.step:.0f}, loss {learner.loss:.4f}, rate {rate * learner.rate_factor:.1e}"
     if learner.seconds:
         status += f", {(learner.step - 1) / learner.seconds:.3g} steps/s"
     if learner.history:

@@ -30,8 +30,7 @@ def orthogonalise(matrices: Tensor) -> Tensor:
 class Muon(torch.optim.Optimizer):
     """Muon with updates of Adam's size. Unlike PyTorch's it takes convolutions, and it batches equal shapes."""
 
-    # With this GradScaler sets `grad_scale` and `found_inf` on the optimiser, in place of waiting for the device.
-    _step_supports_amp_scaling = True
+    found_inf: Tensor = torch.zeros(())  # as in fused Adam: where it is one, a step changes nothing
 
     def __init__(self, weights: Iterable[Tensor], lr: float, momentum: float, dtype: torch.dtype) -> None:
         by_shape = defaultdict(list)
@@ -42,17 +41,14 @@ class Muon(torch.optim.Optimizer):
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
-        scale, overflowed = getattr(self, "grad_scale", 1), getattr(self, "found_inf", None)
+        skipping = self.found_inf > 0
         for group in self.param_groups:
             weights, momentum = group["params"], group["momentum"]
             gradients = torch.stack([torch.zeros_like(w) if w.grad is None else w.grad for w in weights]).flatten(2)
             average = self.state[weights[0]].setdefault("average", torch.zeros_like(gradients))
-            if overflowed is not None:  # such a step changes nothing
-                gradients = torch.where(overflowed > 0, average, gradients / scale)
+            gradients = torch.where(skipping, average, gradients)
             average.lerp_(gradients, 1 - momentum)
-            updates = orthogonalise(gradients.lerp_(average, momentum).to(self.dtype))
-            if overflowed is not None:
-                updates = updates * (overflowed == 0)
+            updates = orthogonalise(gradients.lerp_(average, momentum).to(self.dtype)) * ~skipping
             size = 0.2 * max(updates.shape[1:]) ** 0.5
             updates = updates.float().reshape(-1, *weights[0].shape)
             torch._foreach_add_(weights, updates.unbind(), alpha=-group["lr"] * size)

@@ -53,11 +53,11 @@ class Recipe:
         """The step budget, given the patches in an epoch; None where only time limits the run."""
         return self.steps if self.steps or self.minutes else math.ceil(self.epochs * epoch / self.batch)
 
-    def progress(self, step: int, seconds: float, epoch: int) -> float:
+    def progress(self, step: float, seconds: float, epoch: int) -> float:
         """The share of the budget that is spent."""
         return min(max(step / (self.total_steps(epoch) or math.inf), seconds / 60 / (self.minutes or math.inf)), 1)
 
-    def rate(self, step: int, progress: float) -> float:
+    def rate(self, step: float, progress: float) -> float:
         if self.halving_epochs:
             decay = 0.5 ** (progress * self.epochs // self.halving_epochs)
         else:

@@ -16,7 +16,6 @@ from challenge import commands, pack
 from challenge.cli import main
 from challenge.console import Report
 from challenge.data.datasets import OFFICIAL_SETS
-from challenge.data.mat import read_rgb, write_mat
 from challenge.training.job import Job
 from tests.models.test_foreign import K6, synthetic_state
 from tests.scenes import SMALL_DATA, write_scenes
@@ -169,11 +168,6 @@ def test_incomplete_data_is_an_error_that_shows_the_layout(lost, untrained, lfsr
     assert not Path("runs").exists()
 
 
-def test_a_validation_scene_among_the_training_scenes_is_an_error(untrained, lfsr):
-    write_mat(Path("data/HCI_new/training/copy.mat"), read_rgb(Path("data/Lytro/test/real.mat")).float().numpy())
-    assert "copy.mat is the validation scene" in lfsr(TRACK_1, fails=True)
-
-
 def test_packing_before_training_names_the_command(untrained, lfsr):
     assert "make track3" in lfsr("pack --track 3", fails=True)
 
@@ -230,7 +224,7 @@ def test_a_switch_can_be_left_to_the_preset_or_turned_either_way(name, flag, exp
     assert lfsr(f"run --track 1 {flag.format(name)}")["set"] is expected
 
 
-@pytest.mark.parametrize("verb", ["run", "pack", "train", "evaluate", "upscale", "budget", "check", "bench"])
+@pytest.mark.parametrize("verb", ["run", "pack", "train", "evaluate", "upscale", "budget", "check", "data", "bench"])
 def test_help_has_an_example(verb, capsys):
     with pytest.raises(SystemExit):
         main([verb, "--help"])

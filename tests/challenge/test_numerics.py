@@ -8,7 +8,8 @@ from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
 from challenge.data import colour, store
 from challenge.data.bicubic import enlarge, shrink
-from challenge.data.datasets import find_scenes
+from challenge.data.datasets import require_scenes
+from challenge.data.scene import Layout
 from challenge.evaluation.metrics import psnr, ssim
 
 
@@ -54,7 +55,8 @@ def test_metrics_are_scikit_images_averaged_over_views():
 
 
 def test_bicubic_scores_on_real_scenes_agree_to_the_last_digit(samples):
-    pairs = {scene.name: store.validation_pair(scene) for scene in find_scenes(samples / "datasets", "test")}
+    scenes = require_scenes(samples / "datasets", "test", Layout())
+    pairs = {scene.name: store.validation_pair(scene) for scene in scenes}
     scores = {name: f"{psnr(enlarge(low), hr):.4f}/{ssim(enlarge(low), hr):.5f}" for name, (low, hr) in pairs.items()}
     assert scores == {
         "bicycle": "25.3672/0.80266",

@@ -1,4 +1,9 @@
+import copy
+import math
+import re
+import signal
 from dataclasses import replace
+from itertools import count
 from types import SimpleNamespace
 
 import numpy as np
@@ -9,16 +14,20 @@ from torch.testing import assert_close
 import models
 from challenge.data.datasets import find_training_data
 from challenge.data.patches import Sampling
+from challenge.data.scene import Layout
 from challenge.files import read_record
 from challenge.runtime import Runtime
+from challenge.stopping import Stopped, handling_signals
 from challenge.training import loop
-from challenge.training.job import CHECKPOINT, RECORD, WEIGHTS, Job
+from challenge.training.checkpoints import LATEST, PREVIOUS
+from challenge.training.job import RECORD, WEIGHTS, Job
 from challenge.training.learner import Learner
 from challenge.training.losses import ohem_charbonnier
 from challenge.training.optimisers import Muon
 from challenge.training.presets import preset_recipe
 from challenge.training.recipe import Memory, Recipe
 from models.weights import read_checkpoint
+from tests.model_files import BATCH_NORMED
 from tests.scenes import SMALL_DATA, write_scenes
 
 FP32 = Runtime(torch.device("cpu"))
@@ -35,7 +44,7 @@ RECIPE = Recipe(
 
 @pytest.fixture(scope="module")
 def data(tmp_path_factory):
-    return find_training_data(write_scenes(tmp_path_factory.mktemp("data"), SMALL_DATA[:3]))
+    return find_training_data(write_scenes(tmp_path_factory.mktemp("data"), SMALL_DATA[:3]), Layout())
 
 
 @pytest.fixture
@@ -103,7 +112,7 @@ def test_checkpointing_keeps_fewer_activations():
 
 def test_the_average_trails_the_weights_by_the_decay():
     learner = Learner(RECIPE, FP32)
-    learner.step, start = 1000, learner.network.head.taps.weight.clone()
+    learner.patches, start = 3000, learner.network.head.taps.weight.clone()
     learner.learn(*batch(), 0.1)
     assert_close(learner.average.head.taps.weight, 0.9 * start + 0.1 * learner.network.head.taps.weight)
 
@@ -134,25 +143,73 @@ def interrupt(job, monkeypatch, step):
             job.run(FP32)
 
 
-def test_a_resumed_job_ends_with_the_weights_of_an_unbroken_one(job, monkeypatch, tmp_path, capsys):
-    unbroken = replace(job, folder=tmp_path / "unbroken")
-    unbroken.run(FP32)
-    interrupt(job, monkeypatch, step=3)
-    assert not job.is_finished()
+DAMAGES = [lambda path: path.write_bytes(path.read_bytes()[:-99]), lambda path: path.unlink()]
+
+
+def learned(job):
+    return {part: read_checkpoint(job.folder / LATEST)[part] for part in ("network", "average", "best")}
+
+
+@pytest.fixture(scope="module")
+def unbroken(data, tmp_path_factory):
+    job = Job("member", tmp_path_factory.mktemp("unbroken"), RECIPE, data.training, data.validation)
     job.run(FP32)
-    assert "resuming at step 2" in capsys.readouterr().err
-    assert job.is_finished()
-    resumed, straight = (read_checkpoint(one.folder / CHECKPOINT) for one in (job, unbroken))
-    for part in ("network", "average", "best"):
-        assert_close(resumed[part], straight[part], rtol=0, atol=0)
+    return learned(job)
 
 
-@pytest.mark.parametrize("damage", [lambda path: path.write_bytes(path.read_bytes()[:-99]), lambda path: path.unlink()])
+@pytest.mark.parametrize("damage", DAMAGES)
+def test_a_damaged_checkpoint_gives_way_to_the_one_before(job, damage, unbroken, monkeypatch, capsys):
+    interrupt(job, monkeypatch, step=5)
+    damage(job.folder / LATEST)
+    interrupt(job, monkeypatch, step=5)
+    assert re.search(f"{LATEST}.*Falling back.*resuming at step 2", capsys.readouterr().err, re.DOTALL)
+    assert read_checkpoint(job.folder / PREVIOUS)["step"] == 2  # the damaged one has not taken its place
+    job.run(FP32)
+    assert_close(learned(job), unbroken, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("damage", DAMAGES)
 def test_without_a_usable_checkpoint_training_never_restarts_over_weights(job, damage, monkeypatch):
-    interrupt(job, monkeypatch, step=3)
-    damage(job.folder / CHECKPOINT)
-    with pytest.raises(ValueError, match=CHECKPOINT):
-        job.is_finished()
+    interrupt(job, monkeypatch, step=5)
+    for name in (LATEST, PREVIOUS):
+        damage(job.folder / name)
+    with pytest.raises(ValueError, match=f"{LATEST}.*never restarts"):
+        job.run(FP32)
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+@pytest.mark.parametrize(("place", "call", "step"), [((Learner, "learn"), 3, 3), ((loop, "validate"), 2, 4)])
+def test_a_signal_saves_the_step_and_any_validation_owed(number, place, call, step, job, unbroken, monkeypatch):
+    original, calls = getattr(*place), count(1)
+
+    def signalled(*arguments):
+        if next(calls) == call:
+            signal.raise_signal(number)
+        return original(*arguments)
+
+    monkeypatch.setattr(*place, signalled)
+    with pytest.raises(Stopped) as stop, handling_signals():
+        job.run(FP32)
+    assert (stop.value.status, read_checkpoint(job.folder / LATEST)["step"]) == (128 + number, step)
+    job.run(FP32)
+    assert [row["step"] for row in read_record(job.folder / RECORD)["history"]] == [2, 4, 6]
+    assert_close(learned(job), unbroken, rtol=0, atol=0)
+
+
+def test_a_finished_job_goes_on_when_given_more_steps(job, capsys):
+    job.run(FP32)
+    longer = replace(job, recipe=replace(RECIPE, steps=9), may_extend=True)
+    longer.run(FP32)
+    assert "resuming at step 6" in capsys.readouterr().err
+    assert [row["step"] for row in read_record(job.folder / RECORD)["history"]] == [2, 4, 6, 9]
+    assert longer.is_finished()
+    with pytest.raises(ValueError, match="steps was 9, now 6"):
+        replace(job, may_extend=True).is_finished()
+
+
+def test_a_smaller_share_of_the_minutes_leaves_a_finished_member_alone(job):
+    replace(job, recipe=replace(RECIPE, steps=None, minutes=0.004)).run(FP32)
+    assert replace(job, recipe=replace(RECIPE, steps=None, minutes=0.003)).is_finished()
 
 
 def test_other_data_or_another_recipe_needs_a_new_folder(job):
@@ -162,7 +219,7 @@ def test_other_data_or_another_recipe_needs_a_new_folder(job):
         replace(job, recipe=replace(RECIPE, steps=7)).is_finished()
     with pytest.raises(ValueError, match="architecture was lftransmamba, now gtf"):
         replace(job, recipe=replace(RECIPE, network=models.configure("gtf", channels=16, heads=4))).is_finished()
-    with pytest.raises(ValueError, match=r"HCI_new/v1\.2\.mat is gone"):
+    with pytest.raises(ValueError, match=r"HCI_new/v1\.2 is gone"):
         replace(job, training=job.training[1:]).is_finished()
 
 
@@ -177,7 +234,7 @@ def test_slow_validation_does_not_eat_a_time_budget(job, monkeypatch):
     def taking(seconds, result):
         def advance(learner, *_):
             clock.now += seconds
-            learner.step += seconds == 1
+            learner.patches += RECIPE.batch * (seconds == 1)
             return result
 
         return advance
@@ -189,7 +246,27 @@ def test_slow_validation_does_not_eat_a_time_budget(job, monkeypatch):
     assert read_record(job.folder / RECORD)["history"][-1]["step"] >= 150
 
 
-def test_diverged_weights_are_never_saved(job):
-    with pytest.raises(ValueError, match="diverged"):
-        replace(job, recipe=replace(RECIPE, learning_rate=1e30)).run(FP32)
-    assert [path.name for path in job.folder.iterdir()] == [RECORD]
+@pytest.mark.parametrize("poison", [math.nan, math.inf])
+def test_a_step_with_a_non_finite_loss_changes_nothing(poison, tmp_path):
+    (tmp_path / "normed.py").write_text(BATCH_NORMED)
+    recipe = replace(RECIPE, network=models.configure(str(tmp_path / "normed.py")), ema_decay=None)
+    learner, (low, target) = Learner(recipe, FP32), batch()
+    learner.learn(low, target, 0.01)
+
+    def state():
+        optimisers = [optimiser.state_dict()["state"] for optimiser in learner.optimisers]
+        return copy.deepcopy([learner.network.state_dict(), *optimisers])
+
+    before = state()
+    assert len(before) == 3
+    for patches in [(low + poison, target), (low, target + poison)]:
+        assert not learner.learn(*patches, 0.01).isfinite()
+        assert_close(state(), before, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("rate", [30.0, 1e30])
+def test_a_run_that_keeps_diverging_stops_and_says_what_to_change(rate, job, monkeypatch):
+    monkeypatch.setattr(loop, "_REPORT_SECONDS", 0)
+    with pytest.raises(ValueError, match=r"keeps diverging.*--learning-rate"):
+        replace(job, recipe=replace(RECIPE, learning_rate=rate, steps=60, validations=1)).run(FP32)
+    assert [path.name for path in job.folder.glob("[!.]*")] == [RECORD]
