@@ -1,10 +1,7 @@
 """The one place that chooses the device, the precision and compilation."""
 
-import os
-import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
-from importlib.util import find_spec
 from weakref import WeakKeyDictionary
 
 import torch
@@ -12,6 +9,7 @@ from torch import Tensor, nn
 
 from challenge.allocator import reuse_freed_memory
 from challenge.options import Precision
+from models.kernels.launch import lacking_to_compile
 
 Forward = Callable[[Tensor], Tensor]
 
@@ -49,7 +47,7 @@ class Runtime:
         else:
             reuse_freed_memory()
         runtime = cls(device, _fastest_precision(device) if precision == "auto" else precision, compile)
-        if compile and (lacking := runtime._lacking_for_compilation()):
+        if compile and (lacking := lacking_to_compile(device)):
             raise ValueError(f"Compiling needs {lacking}, which this machine lacks. Leave out --compile.")
         return runtime
 
@@ -71,7 +69,7 @@ class Runtime:
         """Only a GPU, where launching kernels one by one limits a step, wins back the minutes that it takes."""
         if self.compile is not None:
             return self.compile
-        return long_run and self.on_gpu and not self._lacking_for_compilation()
+        return long_run and self.on_gpu and not lacking_to_compile(self.device)
 
     def compiled(self, network: nn.Module) -> Forward:
         """For inputs of a few shapes. Each call starts a new step of its CUDA graphs, and overwrites their outputs."""
@@ -82,14 +80,6 @@ class Runtime:
             return graphs(luma)
 
         return forward
-
-    def _lacking_for_compilation(self) -> str | None:
-        variable, names = ("CC", ["gcc", "clang"]) if self.on_gpu else ("CXX", ["g++", "clang++"])
-        if not any(map(shutil.which, [os.environ[variable]] if variable in os.environ else names)):
-            return f"a compiler (${variable}, or {' or '.join(names)})"
-        if self.on_gpu and not (find_spec("triton") and torch.cuda.get_device_capability(self.device)[0] >= 7):
-            return "Triton, and a GPU that it supports"
-        return None
 
     def tiles_at_once(self, network: nn.Module, tile: Tensor) -> int:
         """How many tiles like this one (u, v, h, w) to upscale in a batch."""

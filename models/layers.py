@@ -10,7 +10,7 @@ from einops import rearrange
 from torch import Tensor, nn
 
 from models.kernels import winograd
-from models.kernels.launch import kernels_apply
+from models.kernels.launch import kernels_apply, triton_applies
 from models.network import SCALE
 
 Activation = Callable[[], nn.Module]
@@ -33,6 +33,11 @@ def in_chunks(layer: Callable[[Tensor], Tensor], grids: Tensor, growth: int = 1)
 
 def _autocast_device(tensor: Tensor) -> str:
     return "cuda" if tensor.is_cuda else "cpu"
+
+
+def _compute_dtype(tensor: Tensor) -> torch.dtype:
+    device = _autocast_device(tensor)
+    return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else tensor.dtype
 
 
 def in_fp32(tensor: Tensor, wanted: bool = True) -> AbstractContextManager[object]:
@@ -74,12 +79,15 @@ class InputConv(GridConv):
     def forward(self, grid: Tensor) -> Tensor:
         with in_fp32(grid):
             features = super().forward(grid)
-        device = _autocast_device(grid)
-        return features.to(torch.get_autocast_dtype(device)) if torch.is_autocast_enabled(device) else features
+        return features.to(_compute_dtype(features))
 
 
 class ChannelNorm(nn.LayerNorm):
     def forward(self, tokens: Tensor) -> Tensor:
+        if not (torch.is_grad_enabled() or torch.compiler.is_compiling()) and triton_applies(tokens):
+            from models.kernels.norm_gpu import normalise
+
+            return normalise(tokens, self, _compute_dtype(tokens))
         # fvcore, which the organisers count with, fails on a norm of more than five axes.
         return super().forward(tokens.flatten(0, -2)).view_as(tokens)
 

@@ -1,6 +1,10 @@
-"""What joins a Numba kernel to PyTorch."""
+"""What joins a kernel to PyTorch."""
 
+import os
+import shutil
 from collections.abc import Callable
+from functools import cache
+from importlib.util import find_spec
 from typing import Any
 
 import numba
@@ -12,6 +16,21 @@ from torch import Tensor
 def kernels_apply(tensor: Tensor) -> bool:
     """FLOP counters trace, and must get the operators that they know."""
     return tensor.is_cpu and tensor.dtype != torch.float64 and not torch.jit.is_tracing()
+
+
+def triton_applies(tensor: Tensor) -> bool:
+    return tensor.is_cuda and not torch.jit.is_tracing() and not lacking_to_compile(tensor.device)
+
+
+@cache
+def lacking_to_compile(device: torch.device) -> str | None:
+    """What this machine lacks to build kernels for the device. CUDA builds of PyTorch bring Triton on Linux only."""
+    variable, names = ("CC", ["gcc", "clang"]) if device.type == "cuda" else ("CXX", ["g++", "clang++"])
+    if not any(map(shutil.which, [os.environ[variable]] if variable in os.environ else names)):
+        return f"a compiler (${variable}, or {' or '.join(names)})"
+    if device.type == "cuda" and not (find_spec("triton") and torch.cuda.get_device_capability(device)[0] >= 7):
+        return "Triton, and a GPU that it supports"
+    return None
 
 
 def launch(kernel: Callable[..., None], *arguments: Tensor | int) -> None:

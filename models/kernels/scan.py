@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
-from importlib.util import find_spec
 from typing import Any
 
 import torch
@@ -12,7 +11,7 @@ from torch import Tensor
 
 from models.kernels import scan_cpu
 from models.kernels.lanes import WIDTH
-from models.kernels.launch import launch, save_inputs_and_workings
+from models.kernels.launch import launch, save_inputs_and_workings, triton_applies
 
 OPERATOR = "lfsr::selective_scan"
 
@@ -53,8 +52,8 @@ def _chunk_states_shape(signal: Tensor, decay: Tensor) -> tuple[int, ...]:
 
 
 def _kernels(signal: Tensor) -> tuple[Callable[..., None], Callable[..., None], torch.device]:
-    """Forward, backward, and where they write. CUDA builds of PyTorch bring Triton on Linux only."""
-    if signal.is_cuda and find_spec("triton"):
+    """Forward, backward, and where they write."""
+    if triton_applies(signal):
         from models.kernels import scan_gpu
 
         return scan_gpu.forward, scan_gpu.backward, signal.device

@@ -1,9 +1,8 @@
 """The selective scan in Triton, with the arguments and axes of `scan_cpu`.
 
-Every chunk of a sequence is a program of its own. A first pass sums up what each chunk adds to the state, a short
-one carries the state from chunk to chunk, and the last scans all chunks at once from their true starting states.
-
-Nothing scans with `reverse=True`: there are open reports of wrong results from it that the interpreter cannot show.
+A program steps through one chunk of a sequence with a block of states in its registers. A first pass sums up what each
+chunk adds to the state, a short one carries the state from chunk to chunk, and the last scans all chunks at once from
+their true starting states.
 """
 
 import torch
@@ -14,29 +13,28 @@ from torch import Tensor
 
 from models.kernels.scan_cpu import CHUNK
 
-_CHANNELS = 4  # at a time; a program holds several (chunk, states, channels) blocks in registers
+_CHANNELS = 16  # for a program, which is one warp
+_CELLS = 128  # for a program that carries states
 
 
 @triton.jit
-def _compose(retained_1, added_1, retained_2, added_2):
-    return retained_1 * retained_2, added_1 * retained_2 + added_2
+def _locate(decay, length, channels, states, T: tl.constexpr, N: tl.constexpr, E: tl.constexpr):
+    """This program's steps, states and channels, their cells in (k s chunks n e), and their rates of decay."""
+    blocks, k = tl.cdiv(channels, E), tl.program_id(2).to(tl.int64)
+    chunk, block = tl.program_id(0) // blocks, tl.program_id(0) % blocks
+    n, e = tl.arange(0, N)[:, None], block * E + tl.arange(0, E)[None, :]
+    task, exists = k * tl.num_programs(1) + tl.program_id(1), (n < states) & (e < channels)
+    cell = ((task * tl.cdiv(length, T) + chunk) * states + n) * channels + e
+    rate = tl.load(decay + (k * states + n) * channels + e, exists, 0.0)
+    return chunk * T, tl.minimum(T, length - chunk * T), n, e, cell, exists, rate
 
 
 @triton.jit
-def _locate(orders, length, SHIFT: tl.constexpr, T: tl.constexpr):
-    """This chunk's tokens, or those SHIFT steps on: their rows in (s l) and (k s l), and which of them exist."""
-    chunk, s, k = tl.program_id(0), tl.program_id(1).to(tl.int64), tl.program_id(2).to(tl.int64)
-    offset = tl.arange(0, T)[:, None, None] + SHIFT
-    exists = (offset < T) & (chunk * T + offset < length)
-    row = s * length + tl.load(orders + k * length + chunk * T + offset, exists, 0)
-    return row, k * tl.num_programs(1) * length + row, exists
-
-
-@triton.jit
-def _chunk_index():
-    """This chunk's place in (k s chunks)."""
-    task = tl.program_id(2).to(tl.int64) * tl.num_programs(1) + tl.program_id(1)
-    return task * tl.num_programs(0) + tl.program_id(0)
+def _token(orders, t, length, channels, pitch):
+    """Where the token of step `t` lies in (s l e), in (k s l e) and in the selection."""
+    s, k = tl.program_id(1).to(tl.int64), tl.program_id(2).to(tl.int64)
+    row = s * length + tl.load(orders + k * length + t)
+    return row * channels, (k * tl.num_programs(1) * length + row) * channels, (row * tl.num_programs(2) + k) * pitch
 
 
 @triton.jit
@@ -46,73 +44,88 @@ def _summarise(
     BACKWARD: tl.constexpr, T: tl.constexpr, N: tl.constexpr, E: tl.constexpr,
 ):  # fmt: skip
     """What a chunk adds to the state after it or, BACKWARD, to the gradient of the state before it."""
-    row, own_row, exists = _locate(orders, length, 0, T)
-    k, n = tl.program_id(2), tl.arange(0, N)[None, :, None]
-    vector = tl.load(vectors + (row * tl.num_programs(2) + k) * pitch + n, exists & (n < states), 0.0)
-    for first in range(0, channels, E):
-        e = first + tl.arange(0, E)[None, None, :]
-        rate = tl.load(decay + (k * states + n) * channels + e, n < states, 0.0)
-        size = tl.load(step + own_row * channels + e, exists, 0.0)
-        value = tl.load(values + row * channels + e, exists, 0.0)
-        if BACKWARD:
-            terms = tl.exp(rate * tl.cumsum(size, 0)) * value * vector
-        else:
-            later = tl.flip(tl.cumsum(tl.flip(size, 0), 0), 0) - size
-            terms = tl.exp(rate * later) * size * value * vector
-        cell = (_chunk_index() * states + n) * channels + e
-        tl.store(added + cell, tl.sum(terms, 0, keep_dims=True), n < states)
-        tl.store(retained + cell, tl.exp(rate * tl.sum(size, 0, keep_dims=True)), n < states)
+    first, steps, n, e, cell, exists, rate = _locate(decay, length, channels, states, T, N, E)
+    state, elapsed = tl.zeros((N, E), tl.float32), tl.zeros((1, E), tl.float32)
+    for t in range(steps):
+        shared, own, selected = _token(orders, first + (steps - 1 - t if BACKWARD else t), length, channels, pitch)
+        size, value = tl.load(step + own + e, e < channels, 0.0), tl.load(values + shared + e, e < channels, 0.0)
+        vector, share = tl.load(vectors + selected + n, n < states, 0.0), tl.exp(rate * size)
+        state = share * (state + value * vector) if BACKWARD else share * state + size * value * vector
+        elapsed += size
+    tl.store(added + cell, state, exists)
+    tl.store(retained + cell, tl.exp(rate * elapsed), exists)
 
 
 @triton.jit
 def _carry(added, retained, entering, chunks, cells, BACKWARD: tl.constexpr, C: tl.constexpr):
     cell = tl.program_id(1) * C + tl.arange(0, C)
     state = tl.zeros((C,), tl.float32)
-    for count in range(chunks):
+    for count in tl.range(chunks, num_stages=8):  # loading ahead hides the memory's latency
         at = (tl.program_id(0).to(tl.int64) * chunks + (chunks - 1 - count if BACKWARD else count)) * cells + cell
         tl.store(entering + at, state, cell < cells)
         state = state * tl.load(retained + at, cell < cells, 0.0) + tl.load(added + at, cell < cells, 0.0)
 
 
 @triton.jit
-def _scan(
+def _forward(
     signal, writes, reads, step, decay, orders, chunk_states, output,
+    length, channels, states, pitch,
+    T: tl.constexpr, N: tl.constexpr, E: tl.constexpr,
+):  # fmt: skip
+    first, steps, n, e, cell, exists, rate = _locate(decay, length, channels, states, T, N, E)
+    state = tl.load(chunk_states + cell, exists, 0.0)
+    for t in range(steps):
+        shared, own, selected = _token(orders, first + t, length, channels, pitch)
+        size, value = tl.load(step + own + e, e < channels, 0.0), tl.load(signal + shared + e, e < channels, 0.0)
+        write, read = tl.load(writes + selected + n, n < states, 0.0), tl.load(reads + selected + n, n < states, 0.0)
+        state = tl.exp(rate * size) * state + size * value * write
+        tl.store(output + own + e, tl.sum(state * read, 0, keep_dims=True), e < channels)
+
+
+@triton.jit
+def _backward(
+    signal, writes, reads, step, decay, orders, chunk_states, d_output,
     d_chunk_states, d_signal, d_step, d_decay, d_writes, d_reads,
     length, channels, states, pitch,
-    BACKWARD: tl.constexpr, T: tl.constexpr, N: tl.constexpr, E: tl.constexpr,
+    T: tl.constexpr, N: tl.constexpr, E: tl.constexpr,
 ):  # fmt: skip
-    """Writes `output` (k, s, l, e). BACKWARD, that holds the output's gradient (s, l, e), and it writes the others."""
-    row, own_row, exists = _locate(orders, length, 0, T)
-    _, next_row, next_exists = _locate(orders, length, 1, T)
-    k, n = tl.program_id(2), tl.arange(0, N)[None, :, None]
-    selected, is_selected = (row * tl.num_programs(2) + k) * pitch + n, exists & (n < states)
-    write, read = tl.load(writes + selected, is_selected, 0.0), tl.load(reads + selected, is_selected, 0.0)
-    d_write, d_read = tl.zeros((T, N, 1), tl.float32), tl.zeros((T, N, 1), tl.float32)
-    for first in range(0, channels, E):
-        e = first + tl.arange(0, E)[None, None, :]
-        cell, own = (_chunk_index() * states + n) * channels + e, own_row * channels + e
-        rate = tl.load(decay + (k * states + n) * channels + e, n < states, 0.0)
-        size, value = tl.load(step + own, exists, 0.0), tl.load(signal + row * channels + e, exists, 0.0)
-        driven = size * value * write
-        retained, added = tl.associative_scan((tl.exp(rate * size), driven), 0, _compose)
-        state = retained * tl.load(chunk_states + cell, n < states, 0.0) + added
-        if BACKWARD:
-            d_result = tl.load(output + row * channels + e, exists, 0.0)
-            next_size = tl.load(step + next_row * channels + e, next_exists, 0.0)
-            backwards = tl.exp(rate * tl.flip(next_size, 0)), tl.flip(d_result, 0) * tl.flip(read, 0)
-            d_retained, d_added = tl.associative_scan(backwards, 0, _compose)
-            d_state = tl.flip(d_retained * tl.load(d_chunk_states + cell, n < states, 0.0) + d_added, 0)
-            d_drive, d_exponent = tl.sum(d_state * write, 1, keep_dims=True), d_state * (state - driven)
-            tl.store(d_signal + own, d_drive * size, exists)
-            tl.store(d_step + own, d_drive * value + tl.sum(d_exponent * rate, 1, keep_dims=True), exists)
-            tl.store(d_decay + cell, tl.sum(d_exponent * size, 0, keep_dims=True), n < states)
-            d_write += tl.sum(d_state * size * value, 2, keep_dims=True)
-            d_read += tl.sum(state * d_result, 2, keep_dims=True)
-        else:
-            tl.store(output + own, tl.sum(state * read, 1, keep_dims=True), exists)
-    if BACKWARD:
-        tl.store(d_writes + selected, d_write, is_selected)
-        tl.store(d_reads + selected, d_read, is_selected)
+    """A sweep back with the state's gradient, then one forwards with the state, so that neither is ever stored.
+
+    A step's decay scales all that earlier tokens send to later results. That `flow` gains what each token sends on,
+    and loses what each result receives. The first sweep leaves its findings in `d_signal` and `d_step`.
+    """
+    first, steps, n, e, cell, exists, rate = _locate(decay, length, channels, states, T, N, E)
+    d_later = tl.load(d_chunk_states + cell, exists, 0.0)
+    for t in range(steps):
+        shared, own, selected = _token(orders, first + steps - 1 - t, length, channels, pitch)
+        size, value = tl.load(step + own + e, e < channels, 0.0), tl.load(signal + shared + e, e < channels, 0.0)
+        write, read = tl.load(writes + selected + n, n < states, 0.0), tl.load(reads + selected + n, n < states, 0.0)
+        d_state = d_later + tl.load(d_output + shared + e, e < channels, 0.0) * read
+        tl.store(d_step + own + e, tl.sum(rate * d_later * write, 0, keep_dims=True) * size * value, e < channels)
+        tl.store(d_signal + own + e, tl.sum(d_state * write, 0, keep_dims=True), e < channels)
+        tl.atomic_add(d_writes + selected + n, tl.sum(size * value * d_state, 1, keep_dims=True), n < states, "relaxed")
+        d_later = tl.exp(rate * size) * d_state
+    tl.debug_barrier()
+
+    state = tl.load(chunk_states + cell, exists, 0.0)
+    flow = tl.sum(rate * state * d_later, 0, keep_dims=True)
+    slope, d_rate = tl.zeros((N, E), tl.float32), tl.zeros((N, E), tl.float32)  # of the state and the loss, by rate
+    for t in range(steps):
+        shared, own, selected = _token(orders, first + t, length, channels, pitch)
+        size, value = tl.load(step + own + e, e < channels, 0.0), tl.load(signal + shared + e, e < channels, 0.0)
+        write, read = tl.load(writes + selected + n, n < states, 0.0), tl.load(reads + selected + n, n < states, 0.0)
+        sent, d_drive = tl.load(d_step + own + e, e < channels, 0.0), tl.load(d_signal + own + e, e < channels, 0.0)
+        d_result, share = tl.load(d_output + shared + e, e < channels, 0.0), tl.exp(rate * size)
+        tl.debug_barrier()  # several threads may read what one now overwrites
+        tl.store(d_step + own + e, flow + d_drive * value, e < channels)
+        tl.store(d_signal + own + e, d_drive * size, e < channels)
+        state *= share
+        slope = share * slope + size * state
+        d_rate += d_result * read * slope
+        flow += sent - tl.sum(rate * read * state, 0, keep_dims=True) * d_result
+        state += size * value * write
+        tl.atomic_add(d_reads + selected + n, tl.sum(state * d_result, 1, keep_dims=True), n < states, "relaxed")
+    tl.store(d_decay + cell, d_rate + tl.load(d_chunk_states + cell, exists, 0.0) * slope, exists)
 
 
 class _Launcher:
@@ -125,20 +138,20 @@ class _Launcher:
         self.low_rank, self.writes, self.reads = selection.split(self.widths, dim=-1)
         self.raw_step = torch.einsum("slkr,kre->ksle", self.low_rank, step_weight) + step_bias[:, None, None]
         self.step = F.softplus(self.raw_step).contiguous()
-        self.grid = triton.cdiv(length, CHUNK), sequences, directions
+        self.grid = triton.cdiv(length, CHUNK) * triton.cdiv(channels, _CHANNELS), sequences, directions
         self.sizes = length, channels, states, selection.shape[-1]
-        self.blocks = {"T": CHUNK, "N": triton.next_power_of_2(states), "E": _CHANNELS}
+        self.blocks = {"T": CHUNK, "N": triton.next_power_of_2(states), "E": _CHANNELS, "num_warps": 1}
 
     def carry(self, values: Tensor, vectors: Tensor, entering: Tensor, *, backward: bool) -> None:
         added, retained = torch.empty_like(entering), torch.empty_like(entering)
         tensors = values, vectors, self.step, self.decay, self.orders, added, retained
         _summarise[self.grid](*tensors, *self.sizes, BACKWARD=backward, **self.blocks)
-        (chunks, sequences, directions), cells = self.grid, self.decay[0].numel()
-        _carry[sequences * directions, triton.cdiv(cells, 128)](added, retained, entering, chunks, cells, backward, 128)
+        tasks, chunks, cells = entering.flatten(3).flatten(0, 1).shape
+        _carry[tasks, triton.cdiv(cells, _CELLS)](added, retained, entering, chunks, cells, backward, _CELLS)
 
-    def scan(self, chunk_states: Tensor, output: Tensor, *gradients: Tensor) -> None:
-        tensors = self.signal, self.writes, self.reads, self.step, self.decay, self.orders, chunk_states, output
-        _scan[self.grid](*tensors, *(gradients or [output] * 6), *self.sizes, BACKWARD=bool(gradients), **self.blocks)
+    def scan(self, kernel: triton.JITFunction, *tensors: Tensor) -> None:
+        inputs = self.signal, self.writes, self.reads, self.step, self.decay, self.orders
+        kernel[self.grid](*inputs, *tensors, *self.sizes, **self.blocks)
 
 
 @torch.autocast("cuda", enabled=False)
@@ -146,7 +159,7 @@ def forward(*tensors: Tensor) -> None:
     *inputs, output, chunk_states = tensors
     launcher = _Launcher(*inputs)
     launcher.carry(launcher.signal, launcher.writes, chunk_states, backward=False)
-    launcher.scan(chunk_states, output)
+    launcher.scan(_forward, chunk_states, output)
 
 
 @torch.autocast("cuda", enabled=False)
@@ -154,9 +167,9 @@ def backward(*tensors: Tensor) -> None:
     *inputs, chunk_states, d_output, d_signal, d_selection, d_step_weight, d_step_bias, d_decay = tensors
     launcher, d_output = _Launcher(*inputs), d_output.contiguous()
     d_chunk_states, d_chunk_decay, d_step = map(torch.empty_like, (chunk_states, chunk_states, d_signal))
-    d_low_rank, d_writes, d_reads = d_selection.split(launcher.widths, dim=-1)
+    d_low_rank, d_writes, d_reads = d_selection.zero_().split(launcher.widths, dim=-1)
     launcher.carry(d_output, launcher.reads, d_chunk_states, backward=True)
-    launcher.scan(chunk_states, d_output, d_chunk_states, d_signal, d_step, d_chunk_decay, d_writes, d_reads)
+    launcher.scan(_backward, chunk_states, d_output, d_chunk_states, d_signal, d_step, d_chunk_decay, d_writes, d_reads)
     d_raw_step = d_step * launcher.raw_step.sigmoid()
     d_low_rank.copy_(torch.einsum("ksle,kre->slkr", d_raw_step, inputs[2]))
     d_step_weight.copy_(torch.einsum("ksle,slkr->skre", d_raw_step, launcher.low_rank))

@@ -15,6 +15,7 @@ from challenge.inference.upscale import Inference, blend_tiles
 from challenge.runtime import Runtime
 from challenge.training.learner import Learner
 from challenge.training.presets import preset_recipe
+from models.kernels.launch import lacking_to_compile
 from tests.models.test_networks import SMALL
 
 CPU, META = torch.device("cpu"), torch.device("meta")
@@ -69,6 +70,7 @@ def test_every_network_compiles_to_one_graph_on_the_path_of_gpus(name):
 def test_without_a_compiler_only_asking_to_compile_fails(monkeypatch):
     monkeypatch.setenv("CC", "no-such-compiler")
     monkeypatch.setenv("CXX", "no-such-compiler")
+    monkeypatch.setattr("challenge.runtime.lacking_to_compile", lacking_to_compile.__wrapped__)
     assert not Runtime(torch.device("cuda")).compiles(long_run=True)
     with pytest.raises(ValueError, match="needs a compiler"):
         Runtime.choose(compile=True)

@@ -19,24 +19,31 @@ def test_outputs_and_gradients_match_the_plain_recurrence(sizes):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("sizes", [(2, 70, 4, 2, 2), pytest.param((1, 33, 8, 3, 1, 30.0), marks=pytest.mark.slow)])
+@pytest.mark.parametrize("sizes", [(1, 70, 4, 2, 2), pytest.param((2, 33, 36, 3, 1, 30.0), marks=pytest.mark.slow)])
 def test_the_triton_kernels_match_it_too(sizes, monkeypatch):
     kernels = pytest.importorskip("models.kernels.scan_gpu")
     device = "cuda" if torch.cuda.is_available() else "cpu"
     if device == "cpu":  # Triton's interpreter is slow, so pad the channels no more than these kernels need
         monkeypatch.setattr(scan, "WIDTH", 4)
         monkeypatch.setattr(scan, "_kernels", lambda signal: (kernels.forward, kernels.backward, signal.device))
-    assert_matches_plain_recurrence(sizes, device)
+    # The steps' gradient is a running sum, whose rounding follows a chunk's largest term.
+    assert_matches_plain_recurrence(sizes, device, share_of_largest=5e-5)
 
 
-def assert_matches_plain_recurrence(sizes, device):
+@pytest.mark.gpu
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+def test_they_do_at_the_published_width():
+    assert_matches_plain_recurrence((3, 1000, 80, 16, 5), "cuda")
+
+
+def assert_matches_plain_recurrence(sizes, device, share_of_largest=1e-5):
     floats, orders = scan_inputs(*sizes)
     fast = selective_scan(*(x.to(device) for x in (*floats, orders))).cpu()
     plain = plain_recurrence(*(x.double() for x in floats), orders).float()
     upstream = torch.randn_like(fast)
     results = [(output, *torch.autograd.grad(output, floats, upstream)) for output in (fast, plain)]
     for actual, expected in zip(*results, strict=True):
-        assert_close(actual, expected, rtol=1e-4, atol=1e-5 * expected.abs().max().item())
+        assert_close(actual, expected, rtol=1e-4, atol=share_of_largest * expected.abs().max().item())
 
 
 @pytest.mark.slow
@@ -46,7 +53,7 @@ def test_the_triton_kernels_compile_for_a100_and_h100(monkeypatch):
     output = subprocess.check_output(
         [sys.executable, "-m", "tests.models.compile_triton"], cwd=Path(__file__).parents[2]
     )
-    assert output.count(b"bytes of cubin") == 3 * 2 * 2
+    assert output.count(b"bytes of cubin") == 4 * 2
 
 
 @pytest.mark.parametrize("index", range(5))
