@@ -13,16 +13,22 @@ import numpy as np
 from submission.content import content_faults
 from submission.layout import SCALE, view_names
 
-_BMP_HEADER = struct.Struct("<2s16xii2xH")  # signature, width, height (negative when stored top down), bits a pixel
+# Signature, start of the pixels, header's length, width, height (negative when stored top down), bits, compression.
+_BMP_HEADER = struct.Struct("<2s8xIIii2xHI")
+_HEADER_LENGTHS = 40, 52, 56, 108, 124
+_MOST_ENTRIES = 100_000  # an entry for the challenge has 800 files
+_DAMAGE = zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeDecodeError, OverflowError
 
 
 def check_zip(path: Path, inputs: Mapping[str, np.ndarray], shrink: Callable[[np.ndarray], np.ndarray]) -> list[str]:
     """The faults, given each scene's low-resolution input in [0, 1] and a 4x reduction of (..., h, w, RGB)."""
     try:
         archive = zipfile.ZipFile(path)
-    except (zipfile.BadZipFile, NotImplementedError) as error:
+    except _DAMAGE as error:
         return [f"not a readable zip file: {error}"]
     with archive:
+        if len(archive.infolist()) > _MOST_ENTRIES:
+            return [f"it has {len(archive.infolist()):,} entries, past the limit of {_MOST_ENTRIES:,}"]
         present = Counter(entry.filename for entry in archive.infolist() if not entry.is_dir())
         faults = list(_name_faults(present, list(inputs)))
         for scene, low in inputs.items():
@@ -54,21 +60,34 @@ def _name_faults(present: Counter[str], scenes: list[str]) -> Iterator[str]:
     yield from (f"{name}: stored {times} times" for name, times in present.items() if times > 1)
 
 
-def _read_view(archive: zipfile.ZipFile, name: str, size: tuple[int, int]) -> np.ndarray:
-    most = 8 * size[0] * size[1] + 4096  # room for any BMP of that size; a larger entry is never expanded
+def unpack(archive: zipfile.ZipFile, name: str, most: int) -> bytes:
+    """An entry's first `most` bytes. The rest is never expanded."""
+    entry = archive.getinfo(name)
+    if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):  # zipfile cannot bound the others
+        raise ValueError("is compressed by an unusual method; make the zip with deflate, every tool's default")
     try:
-        with archive.open(name) as file:
-            data = file.read(most)
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+        with archive.open(entry) as file:
+            return file.read(most)
+    except (*_DAMAGE, OSError) as error:  # a damaged offset makes a seek fail
         raise ValueError(f"cannot be unpacked ({error})") from error
-    signature, width, height, bits = _BMP_HEADER.unpack_from(data.ljust(_BMP_HEADER.size, b"\0"))
+
+
+def _read_view(archive: zipfile.ZipFile, name: str, size: tuple[int, int]) -> np.ndarray:
+    most = 8 * size[0] * size[1] + 4096  # room for any BMP of that size
+    data = unpack(archive, name, most)
+    header = _BMP_HEADER.unpack_from(data.ljust(_BMP_HEADER.size, b"\0"))
+    signature, start, length, width, height, bits, compression = header
     if signature != b"BM":
         raise ValueError("not a BMP image")
     if (width, abs(height)) != size:
         raise ValueError(f"is {width}x{abs(height)} pixels, not {size[0]}x{size[1]}")
     if bits != 24:
         raise ValueError(f"has {bits} bits a pixel, not the 24 of 8-bit RGB")
-    image = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR_RGB)
-    if image is None or len(data) == most:
+    if len(data) == most:
+        raise ValueError(f"expands past the limit of {most:,} bytes for an image of its size")
+    # OpenCV forgives headers that other readers refuse. Rows need no padding, as the width is a multiple of four.
+    usual = not compression and length in _HEADER_LENGTHS and 14 + length <= start <= len(data) - 3 * width * size[1]
+    image = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR_RGB) if usual else None
+    if image is None:
         raise ValueError("the image is damaged")
     return image

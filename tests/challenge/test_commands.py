@@ -42,12 +42,20 @@ def trained(trained_once, tmp_path, monkeypatch):
     monkeypatch.delattr(Job, "run")
 
 
-def test_a_second_run_redoes_nothing(trained, lfsr):
-    def times():
-        return {path: path.stat().st_mtime_ns for path in RUN.rglob("*.*") if path.suffix != ".json"}
+def written_by(lfsr, command):
+    """Its result, and the weights, outputs and zips that it wrote."""
 
-    before, result = times(), lfsr(TRACK_1)
-    assert times() == before
+    def times():
+        paths = (path for path in RUN.rglob("[!.]*.*") if path.suffix != ".json")
+        return {(path.relative_to(RUN).as_posix(), path.stat().st_mtime_ns) for path in paths}
+
+    before, result = times(), lfsr(command)
+    return result, {name for name, _ in times() - before}
+
+
+def test_a_second_run_redoes_nothing(trained, lfsr):
+    result, written = written_by(lfsr, TRACK_1)
+    assert not written
     assert list(result["psnr"]) == ["bicubic", "gtf", "lf_det", "lftransmamba", "plain_mean", "fitted", "leave_one_out"]
     assert (result["zips"], result["official"], result["demo"]) == ([str(ZIP)], False, False)
     assert lfsr(f"check {ZIP} --data data")["faults"] == []
@@ -80,8 +88,24 @@ def test_the_zip_holds_the_weighted_members_as_upscale_gives_them(trained, lfsr,
 
 def test_late_test_inputs_get_their_own_zip_without_training(trained, lfsr):
     write_scenes(Path("data"), ["NTIRE_Test_Real/inference/01", "NTIRE_Test_Synth/inference/01"], first_seed=50)
-    assert [Path(path).name for path in lfsr(TRACK_1)["zips"]] == ["track1-val.zip", "track1-test.zip"]
+    result, written = written_by(lfsr, TRACK_1)
+    assert [Path(path).name for path in result["zips"]] == ["track1-val.zip", "track1-test.zip"]
+    assert {name for name in written if "/outputs/NTIRE_Test_" not in name} == {"submissions/track1-test.zip"}
     assert len(lfsr(f"check {ZIP} --data data --phase test", status=1)["faults"]) == 2
+
+
+def test_other_inference_settings_redo_the_outputs_and_no_weights(trained, lfsr):
+    _, written = written_by(lfsr, f"{TRACK_1} --tile 12")
+    assert {Path(name).suffix for name in written} == {".npy", ".npz", ".zip"}
+    assert sum("/test/" in name for name in written) == 3 * 2
+
+
+def test_a_new_member_is_all_that_trains_and_validates(trained_once, tmp_path, monkeypatch, lfsr):
+    monkeypatch.chdir(shutil.copytree(trained_once, tmp_path / "copy"))
+    _, written = written_by(lfsr, f"{TRACK_1} --model gtf lf_det lftransmamba lftransmamba_k6")
+    assert "members/lftransmamba_k6/weights.safetensors" in written
+    others = {name for name in written if "lftransmamba_k6" not in name and "/inference/" not in name}
+    assert others <= {"track1-validation.npz", "submissions/track1-val.zip"}
 
 
 def test_a_zip_that_fails_its_check_never_gets_its_name(trained, lfsr, monkeypatch):

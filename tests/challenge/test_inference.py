@@ -94,7 +94,7 @@ def test_non_finite_output_is_refused():
 
 def test_saved_views_have_the_given_luma_and_bicubic_chroma():
     low, luma = 0.45 + 0.1 * torch.rand(2, 3, 5, 7, 3).double(), 0.3 + 0.4 * torch.rand(2, 3, 20, 28)
-    saved = rgb2ycbcr(add_colour(luma, low))
+    saved = rgb2ycbcr(add_colour(luma, low, low.device))
     chroma = enlarge(torch.from_numpy(rgb2ycbcr(low.numpy())[..., 1:]).movedim(-1, 0)).movedim(0, -1)
     np.testing.assert_allclose(saved[..., 0], 255 * luma, atol=0.5)
     np.testing.assert_allclose(saved[..., 1:], chroma, atol=0.5)

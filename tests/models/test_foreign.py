@@ -69,7 +69,7 @@ def test_data_parallel_prefixes_and_thop_counters_change_nothing(tmp_path):
         (lambda state: {key: state[key] for key in state if key != "mask_token"}, "no tensor for mask_token"),
         (lambda state: {"body.weight": torch.zeros(1)}, "not those of LF-DET"),
         (lambda state: state | {"mask_token": torch.full((32,), torch.nan)}, "NaN"),
-        (lambda state: {"state_dict": state, "args": Path("an object")}, "unsafe"),
+        (lambda state: {"state_dict": state, "args": Path("an object")}, "could run code"),
     ],
 )
 def test_a_checkpoint_that_does_not_fit_is_refused_with_the_cause(change, message, tmp_path):

@@ -20,20 +20,20 @@ def test_a_file_restores_the_function_and_the_provenance(network, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "damage",
+    ("damage", "cause"),
     [
-        lambda data: b"",
-        lambda data: data[: len(data) // 2],
-        lambda data: data[: len(data) // 2] + bytes(64) + data[len(data) // 2 + 64 :],
-        lambda data: b"<html>Not found</html>",
+        (lambda data: b"", "empty"),
+        (lambda data: data[: len(data) // 2], "damaged"),
+        (lambda data: data[: len(data) // 2] + bytes(64) + data[len(data) // 2 + 64 :], "damaged"),
+        (lambda data: b"<html>Not found</html>", "web page"),
     ],
 )
 @pytest.mark.parametrize("name", ["w.safetensors", "w.pth"])
-def test_damage_is_reported_with_the_files_name(network, damage, name, tmp_path):
+def test_damage_is_reported_with_the_files_name(network, damage, cause, name, tmp_path):
     path = tmp_path / name
     models.save(network, path) if name == "w.safetensors" else torch.save({"a": torch.rand(9999)}, path)
     path.write_bytes(damage(path.read_bytes()))
-    with pytest.raises(ValueError, match=f"{name}.*damaged"):
+    with pytest.raises(ValueError, match=f"{name}: .*{cause}"):
         models.load(path)
 
 

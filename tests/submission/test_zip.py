@@ -1,10 +1,13 @@
 import io
+import tracemalloc
 import zipfile
 
 import cv2
 import numpy as np
 import pytest
 import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from PIL import Image
 
 from challenge.data.bicubic import enlarge, shrink_colour
@@ -131,3 +134,60 @@ def test_a_damaged_archive_is_a_fault(path):
     assert "cannot be unpacked" in faults(path)[0]
     path.write_bytes(data[:-500])
     assert "not a readable zip" in faults(path)[0]
+
+
+@pytest.mark.parametrize(
+    ("method", "message"), [(zipfile.ZIP_DEFLATED, "past the limit"), (zipfile.ZIP_BZIP2, "unusual method")]
+)
+def test_an_entry_that_expands_enormously_is_refused_unexpanded(method, message, path):
+    with zipfile.ZipFile(path, "w", method) as archive:
+        archive.writestr(VIEW, encoded(".bmp", 64, 80, 3) + bytes(30_000_000))
+    tracemalloc.start()
+    try:
+        assert message in faults(path)[-1]
+        assert tracemalloc.get_traced_memory()[1] < 3_000_000
+    finally:
+        tracemalloc.stop()
+
+
+def test_too_many_entries_are_one_fault(path, monkeypatch):
+    monkeypatch.setattr("submission.check._MOST_ENTRIES", 74)
+    write_zip(path, PERFECT.items())
+    assert faults(path) == ["it has 75 entries, past the limit of 74"]
+
+
+TINY = {"Real/01": INPUTS["Real/02"][:, :, :2, :2].copy()}
+EDITS = st.lists(st.tuples(st.floats(0, 1, exclude_max=True), st.integers(0, 255)), min_size=1, max_size=6)
+
+
+def edited(data, edits):
+    data = bytearray(data)
+    for place, value in edits:
+        data[int(place * len(data))] = value
+    return bytes(data)
+
+
+def files_in(path):
+    with zipfile.ZipFile(path) as archive:
+        return {entry.filename: archive.read(entry) for entry in archive.infolist()}
+
+
+@settings(max_examples=300)
+@given(EDITS)
+def test_a_zip_with_random_damage_has_faults_or_still_holds_its_images(tmp_path_factory, edits):
+    path = tmp_path_factory.getbasetemp() / "fuzzed.zip"
+    write_zip(path, [("Real/01", bicubic(TINY["Real/01"]))])
+    sound = files_in(path)
+    path.write_bytes(edited(path.read_bytes(), edits))
+    assert faults(path, TINY) or files_in(path) == sound
+
+
+@settings(max_examples=300)
+@given(EDITS)
+def test_a_view_with_a_random_header_is_named_or_opens_in_another_reader(tmp_path_factory, edits):
+    path, name, view = tmp_path_factory.getbasetemp() / "fuzzed.zip", "Real/01/View_0_0.bmp", encoded(".bmp", 8, 8, 3)
+    view = edited(view[:54], edits) + view[54:]
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr(name, view)
+    if not faults(path, TINY)[-1].startswith(name):
+        assert np.asarray(Image.open(io.BytesIO(view))).shape == (8, 8, 3)
