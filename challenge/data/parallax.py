@@ -9,7 +9,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter
 
 _FINE, _COARSE = 2.0, 6.0  # pixels; the band between them holds neither noise nor a lens's vignetting
-_CLEARLY = 0.6  # another order's residual, as a share of the stored order's
+_CLEARLY = 0.8  # another order's residual, as a share of the stored order's
 _LEAST_MOTION = 1e-12
 
 
