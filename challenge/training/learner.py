@@ -2,6 +2,7 @@
 
 import copy
 import math
+import warnings
 from contextlib import nullcontext
 from functools import partial
 from typing import Any
@@ -21,6 +22,9 @@ from challenge.training.guard import Guard, statistics_of
 from challenge.training.losses import ohem_charbonnier
 from challenge.training.optimisers import make_optimisers
 from challenge.training.recipe import Recipe
+
+# The strides of a filter with one channel differ only on that axis, where they mean nothing.
+warnings.filterwarnings("ignore", "Grad strides do not match bucket view strides")
 
 
 class Learner:
