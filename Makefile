@@ -6,7 +6,7 @@ path_option = $(if $($1),$2 "$$$1")
 option = $(if $($1),$2 $($1))
 RUN_OPTIONS = $(call path_option,DATA,--data) $(call path_option,RUN,--run) $(call option,PRESET,--preset) \
 	$(call option,MODEL,--model) $(call option,MINUTES,--minutes) $(call option,STEPS,--steps) \
-	$(call option,GPUS,--gpus) $(OPTIONS)
+	$(call option,GPUS,--gpus) $(call path_option,CONFIG,--config) $(OPTIONS)
 
 # Installs when pyproject.toml has changed. The torch pin applies only where there is no torch to replace.
 define install
@@ -20,7 +20,7 @@ endef
 .PHONY: help setup setup-dev track1 track2 track3 track2-check-budget bench gpu-check test test-slow
 
 help:
-	@echo "make track1 | track2 | track3  [DATA= RUN= PRESET= MODEL= MINUTES= STEPS= GPUS= OPTIONS=]"
+	@echo "make track1 | track2 | track3  [DATA= RUN= PRESET= MODEL= MINUTES= STEPS= GPUS= CONFIG= OPTIONS=]"
 	@echo "make track2-check-budget       [MODEL= OPTIONS=]"
 	@echo "make bench                     [MODEL= AGAINST= DATA= OPTIONS=]"
 	@echo "make setup | test | test-slow | gpu-check"

@@ -51,6 +51,11 @@ def _run(arguments: Sequence[str]) -> int:
         args=[os.path.expanduser(word) for word in arguments],  # noqa: PTH111  # zsh leaves `make DATA=~/x` as it is
         config=(tyro.conf.DisallowNone,),
     )
+    if isinstance(chosen, options.Run) and chosen.config:
+        from challenge.config import with_config
+
+        flags = (word.partition("=")[0] for word in arguments if word.startswith("--"))
+        chosen = with_config(chosen, {flag[2:].replace("-", "_").removeprefix("no_") for flag in flags})
     if isinstance(chosen, options.Parallel) and chosen.gpus > 1 and not _under_torchrun():
         from challenge.launch import launch
 

@@ -1,59 +1,90 @@
 """What each verb does. The command line calls the function that has its options' name."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from torch import Tensor
+
 import models
 from challenge import cluster
 from challenge import options as verbs
+from challenge.ablation.run import run_ablation
 from challenge.bench.run import run_benchmarks
+from challenge.bundle.reproduce import reproduce_results
+from challenge.bundle.team import read_team
+from challenge.bundle.write import write_bundle
 from challenge.console import Report, progress, say
-from challenge.data import store
 from challenge.data.bicubic import enlarge
-from challenge.data.datasets import find_challenge_inputs, find_training_data, inference_scenes, require_scenes
+from challenge.data.datasets import find_challenge_inputs, require_scenes
 from challenge.data.inventory import take_inventory
 from challenge.data.readers import read_input
 from challenge.data.scene import Layout, Scene
+from challenge.dry_run import dry_run
+from challenge.evaluation.budget_table import budget_report
+from challenge.evaluation.outputs import saved_outputs
+from challenge.evaluation.score_table import score_report
 from challenge.evaluation.scoring import Method, score
-from challenge.evaluation.tables import budget_report, score_report
 from challenge.files import read_record
 from challenge.inference.upscale import Inference, upscale_luma
 from challenge.inference.views import output_folders, upscale_file
+from challenge.member_options import MemberOptions
+from challenge.pack import Packed
 from challenge.pack import pack as pack_entry
-from challenge.pipeline import Checkpoint, describe_data, run_track, train_unfinished
+from challenge.pipeline import report_on, run_plan, train_unfinished
+from challenge.plan import Checkpoint, make_plan, prepare_training_data
 from challenge.runs import RunFolder, find_trained
 from challenge.settings import (
     change_network,
     choose_preset,
     choose_runtime,
-    data_or_demo,
-    given,
     make_inference,
     make_recipes,
+    parse_assignments,
 )
 from challenge.tracks import EFFICIENCY_BUDGET, TRACKS, count_network
 from challenge.training.job import RECORD, WEIGHTS, Job
 from challenge.zips import missing_halves, zip_faults
 
-run, bench = run_track, run_benchmarks
+bench, ablate, reproduce = run_benchmarks, run_ablation, reproduce_results
 
 
-def pack(options: verbs.Pack) -> Report:
-    track = TRACKS[options.track]
-    folder, entry = find_trained(track, options.run)
+def run(options: verbs.Run) -> Report:
+    return dry_run(options) if options.dry_run else run_plan(make_plan(options))
+
+
+@contextmanager
+def _packed(number: int | None, options: verbs.TrainedRun) -> Iterator[Packed]:
+    track, folder, entry = find_trained(number, options.run)
     say(f"Packing Track {track.number} from the run {folder.path}.")
     if options.data:
         folder.require_kind(demo=False)
     elif entry.data and not Path(entry.data).is_dir():
         raise ValueError(f"This run's data was in {entry.data}, which is gone. Give its new place with --data.")
     with folder.claim():
-        report = pack_entry(track, folder, replace(entry, data=str(options.data)) if options.data else entry)
+        packed = pack_entry(track, folder, replace(entry, data=str(options.data)) if options.data else entry)
         if options.data:
             cluster.on_leader(partial(folder.remember_data, str(options.data.resolve())))
-    return report
+        yield packed
+
+
+def pack(options: verbs.Pack) -> Report:
+    with _packed(options.track, options) as packed:
+        return report_on(packed)
+
+
+def report(options: verbs.Report) -> Report:
+    with _packed(options.track, options) as packed:
+        return report_on(packed, again=True)
+
+
+def bundle(options: verbs.Bundle) -> Report:
+    team = read_team(options.team) if options.team else None
+    with _packed(options.track, options) as packed:
+        return cluster.on_leader(partial(write_bundle, packed, team, options.out))
 
 
 def data(options: verbs.Data) -> Report:
@@ -62,24 +93,15 @@ def data(options: verbs.Data) -> Report:
 
 def train(options: verbs.Train) -> Report:
     runtime = choose_runtime(options.precision, options.model, options.compile)
-    preset = choose_preset(options, runtime)
-    (recipe,) = make_recipes([options.model], preset, options)
-    loss = given(loss=options.loss, hard_fraction=options.hard_fraction)
-    recipe = replace(recipe, network=change_network(recipe.network, options.set), **loss)
-    if options.hard_fraction and recipe.loss != "ohem":
-        raise ValueError(f"--hard-fraction needs --loss ohem; this recipe's loss is {recipe.loss}.")
+    preset, changes = choose_preset(options, runtime), parse_assignments(options.set)
+    member = MemberOptions(model=options.model, set=changes, loss=options.loss, hard_fraction=options.hard_fraction)
+    (recipe,) = make_recipes([member], preset, options)
     say(f"{options.model} in {options.run}: preset {preset}, on {runtime}.")
-    layout, root = Layout.parse(options.layout), data_or_demo(options, RunFolder(options.run).demo_data)
-    data = find_training_data(root, layout)
-    describe_data(data, demo=options.data is None, leaves_out=True)
-    store.prepare(data.training, data.validation, inference_scenes(root, layout))
+    data = prepare_training_data(options, RunFolder(options.run))
     job = Job(options.model, options.run, recipe, data.training, data.validation, options.sets_budget)
-    train_unfinished([job], runtime, [], Inference())
+    train_unfinished([job], options)
 
-    best, weights = (
-        max(read_record(options.run / RECORD)["history"], key=lambda row: row["psnr"]),
-        options.run / WEIGHTS,
-    )
+    best, weights = max(read_record(job.folder / RECORD)["history"], key=lambda row: row["psnr"]), job.folder / WEIGHTS
     scope = "the middles of the validation scenes" if recipe.validation_crop else "the validation scenes"
     text = f"{weights} has the weights of step {best['step']:.0f}: {best['psnr']:.3f} dB on {scope}, which chose them."
     return Report(text, {"weights": str(weights), "step": best["step"], "validation_psnr": best["psnr"]})
@@ -88,10 +110,22 @@ def train(options: verbs.Train) -> Report:
 def evaluate(options: verbs.Evaluate) -> Report:
     scenes = require_scenes(options.data, "test", Layout.parse(options.layout))
     inference, runtime = make_inference(options, Inference()), choose_runtime(options.precision, options.model)
-    methods: dict[str, Method] = {"bicubic": (enlarge, models.Provenance())}
-    for path, (network, provenance) in _load_weights(options.weights, options.model).items():
-        methods[str(path)] = partial(upscale_luma, network, inference=inference, runtime=runtime), provenance
-    return score_report(score(methods, scenes), f"{inference}, on {runtime}")
+
+    def apply(network: models.Network, _: Scene, low: Tensor) -> Tensor:
+        return upscale_luma(network, low, inference, runtime)
+
+    with ExitStack() as stack:
+        saved = {str(path): Method(stack.enter_context(saved_outputs(path, scenes))) for path in options.outputs}
+        networks = {
+            str(path): Method(partial(apply, network), provenance, count_network(network.config, inference.passes))
+            for path, (network, provenance) in _load_weights(options.weights, options.model).items()
+        }
+        methods = {"bicubic": Method(lambda _, low: enlarge(low))} | networks | saved
+        rows = score(methods, scenes)
+    protocol = [f"networks with {inference}, on {runtime}"] * bool(networks)
+    protocol += ["saved outputs by the Y of their images, as rounded there"] * bool(saved)
+    counts = {name: method.counts for name, method in networks.items() if method.counts}
+    return score_report(rows, counts, protocol, options.format, options.by)
 
 
 def _load_weights(paths: Sequence[Path], model_file: Path | None) -> dict[Path, Checkpoint]:
@@ -118,7 +152,7 @@ def upscale(options: verbs.Upscale) -> Report:
 
 def budget(options: verbs.Budget) -> Report:
     names = options.model or (() if options.weights else TRACKS[2].members)
-    configs = [(name, change_network(models.configure(name), options.set)) for name in names]
+    configs = [(name, change_network(models.configure(name), parse_assignments(options.set))) for name in names]
     files = [Path(name) for name in names if models.is_model_file(name)]
     loaded = {str(path): models.load(path, *files[:1]).config for path in options.weights}
     # A model file that has weights among these is counted with them, not again.

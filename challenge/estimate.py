@@ -1,47 +1,64 @@
-"""How long a run will take, from one timed forward pass of each network."""
+"""How long training and upscaling will take, given the speed of a network."""
 
-import time
 from collections.abc import Iterable, Sequence
+from functools import partial
 
 import torch
 
 import models
 from challenge import cluster
 from challenge.data import store
+from challenge.data.scene import Scene
 from challenge.inference.tiling import plan_tiles
 from challenge.inference.upscale import Inference
+from challenge.pack import all_of
+from challenge.plan import Plan
 from challenge.runtime import Runtime
 from challenge.training.job import Job
+from profiling.timing import seconds_of
 
 
 @torch.no_grad()
-def _seconds_per_pixel(config: models.NetworkConfig, runtime: Runtime) -> float:
+def seconds_per_pixel(config: models.NetworkConfig, runtime: Runtime) -> float:
+    """Of an input view, from one forward pass."""
     network = models.build(config).to(runtime.device).eval()
     batch, side = (4, 32) if runtime.on_gpu else (1, 32 if network.in_basiclfsr_convention else 16)
-    luma = torch.rand(batch, 5, 5, side, side, device=runtime.device)
-    runtime.apply(network, luma).cpu()  # compiles kernels
-    started = time.perf_counter()
-    runtime.apply(network, luma).cpu()
-    return (time.perf_counter() - started) / (batch * side**2)
+    forward = partial(runtime.apply, network, torch.rand(batch, 5, 5, side, side, device=runtime.device))
+    forward()  # compiles kernels
+    return seconds_of(forward, runtime.device) / (batch * side**2)
 
 
-def estimate_seconds(job: Job, scenes: Sequence[Sequence[int]], inference: Inference, runtime: Runtime) -> float:
-    """For training from the start, and for upscaling scenes of the given low-resolution heights and widths."""
-    recipe, speed = job.recipe, _seconds_per_pixel(job.recipe.network, runtime) / cluster.size()
-    limits = [60 * recipe.minutes] if recipe.minutes else []
-    if steps := recipe.total_steps(job.sampler.epoch):
-        passes = 3 + recipe.memory.checkpoint_activations  # a backward pass costs two forward ones
-        sizes = (store.validation_pair(scene).low.shape[2:] for scene in job.validation)
-        validated = _pixels(([min(n, recipe.validation_crop or n) for n in size] for size in sizes), Inference())
-        limits.append(
-            speed * (steps * passes * recipe.batch * recipe.sampling.patch**2 + recipe.validations * validated)
-        )
-    return min(limits) + speed * _pixels(scenes, inference)
+def input_size(scene: Scene) -> Sequence[int]:
+    is_input = scene.split == "inference"
+    return store.input_centre(scene).shape if is_input else store.validation_pair(scene).low.shape[2:]
 
 
-def _pixels(sizes: Iterable[Sequence[int]], inference: Inference) -> int:
+def tiled_pixels(sizes: Iterable[Sequence[int]], inference: Inference) -> int:
     plans = (plan_tiles(inference.tiling, *size) for size in sizes)
     return inference.passes * sum(len(plan.weights) * plan.size[0] * plan.size[1] for plan in plans)
+
+
+def training_seconds(job: Job, step_seconds: float, pixel_seconds: float) -> float:
+    """For what is left of the budget."""
+    recipe = job.recipe
+    limits = [60 * recipe.minutes] if recipe.minutes else []
+    if steps := recipe.total_steps(job.sampler.epoch):
+        sizes = ([min(n, recipe.validation_crop or n) for n in input_size(scene)] for scene in job.validation)
+        limits.append(steps * step_seconds + recipe.validations * pixel_seconds * tiled_pixels(sizes, Inference()))
+    return min(limits) * (1 - job.spent())
+
+
+def estimate_seconds(job: Job, runtime: Runtime, plan: Plan | None) -> float:
+    """Rough, as a backward pass is taken for two forward ones. With a `plan`, it covers the member's upscaling too."""
+    recipe, speed = job.recipe, seconds_per_pixel(job.recipe.network, runtime) / cluster.size()
+    step = speed * (3 + recipe.memory.checkpoint_activations) * recipe.batch * recipe.sampling.patch**2
+    pixels = 0
+    if plan:
+        inferences = plan.entry.inferences()
+        work = [(plan.data.validation, one) for one in inferences] + [(all_of(plan.inputs), inferences[-1])]
+        for size in (size for _, name, size in plan.entry.variants() if name == job.name):
+            pixels += sum(tiled_pixels(map(input_size, scenes), one.at_tile(size)) for scenes, one in work)
+    return training_seconds(job, step, speed) + speed * pixels
 
 
 def in_words(seconds: float) -> str:

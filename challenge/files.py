@@ -26,7 +26,7 @@ class Unwritable(OSError):
 
 
 @contextmanager
-def _writing(path: Path) -> Iterator[None]:
+def writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -40,7 +40,7 @@ def _writing(path: Path) -> Iterator[None]:
 def atomic(path: Path, previous: Path | None = None) -> Iterator[Path]:
     """A temporary path that takes the final name only if the block succeeds. The old file becomes `previous`."""
     temporary = path.with_name(f"{_PARTIAL}{os.urandom(6).hex()}{path.suffix}")
-    with _writing(path):
+    with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield temporary
@@ -60,7 +60,7 @@ def claim(folder: Path, *within: str, wait: bool = False) -> Iterator[None]:
     The system holds the lock, so it ends with its process however that ends.
     """
     lock = FileLock(folder / ".lock")
-    with _writing(folder / ".lock"):
+    with writing(folder / ".lock"):
         folder.mkdir(parents=True, exist_ok=True)
         with suppress(Timeout):
             lock.acquire(blocking=False)
@@ -108,16 +108,24 @@ def without_version(record: Any, path: Path) -> dict[str, Any]:
     return record
 
 
-def derive(path: Path, inputs: Any, write: Callable[[Path], object]) -> Path:
-    """Make the file with `write`, unless it is there, intact, and was made from the same inputs."""
-    stamp_path = path.with_name(f".{path.name}.stamp")
+def _stamp_path(path: Path) -> Path:
+    return path.with_name(f".{path.name}.stamp")
 
-    def stamp() -> bytes:
-        return fingerprint([FORMAT_VERSION, inputs, file_digest(path)]).encode()
 
-    if not (path.exists() and stamp_path.exists() and stamp_path.read_bytes() == stamp()):
+def _stamp(path: Path, inputs: Any) -> bytes:
+    return fingerprint([FORMAT_VERSION, inputs, file_digest(path)]).encode()
+
+
+def is_derived(path: Path, inputs: Any) -> bool:
+    """Whether the file is there, intact, and was made from these inputs."""
+    return path.exists() and _stamp_path(path).exists() and _stamp_path(path).read_bytes() == _stamp(path, inputs)
+
+
+def derive(path: Path, inputs: Any, write: Callable[[Path], object], *, again: bool = False) -> Path:
+    """Make the file with `write`, unless that has been done."""
+    if again or not is_derived(path, inputs):
         with atomic(path) as temporary:
             write(temporary)
-        with atomic(stamp_path) as temporary:
-            temporary.write_bytes(stamp())
+        with atomic(_stamp_path(path)) as temporary:
+            temporary.write_bytes(_stamp(path, inputs))
     return path

@@ -1,14 +1,19 @@
 """What each verb takes. Docstrings and comments here are the command line's help, so this file imports no torch."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from tyro.conf import FlagCreatePairsOff, Positional
+from tyro.conf import FlagCreatePairsOff, Positional, Suppress
+
+from challenge.member_options import MemberOptions
 
 Preset = Literal["quick", "paper"]
 Precision = Literal["auto", "bf16", "fp16", "fp32"]
 Scheme = Literal["even", "basiclfsr", "epsw"]
+Markup = Literal["text", "csv", "markdown", "latex"]
+Study = Literal["architecture", "width", "feed-forward", "loss", "inference"]
+TrackNumber = Literal[1, 2, 3]
 
 
 def _require_positive(options: object, *names: str) -> None:
@@ -54,6 +59,8 @@ class InferenceOptions(Compute, Reading, Parallel):
     """Pixels that neighbouring tiles share. Default: the tiling's own."""
     tta: Literal[1, 8] | None = None
     """8 averages over the flips and rotations. Default: 1, or the preset's."""
+    project: bool | None = None
+    """Correct the output so that it shrinks to exactly the input. Default: off; a track chooses on validation."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,12 +104,16 @@ class Run(TrainingOptions, InferenceOptions):
     Example: lfsr run --track 1 --data datasets
     """
 
-    track: Literal[1, 2, 3]
-    """1 classic, 2 efficiency, 3 large model."""
+    track: TrackNumber | None = None
+    """1 classic, 2 efficiency, 3 large model. Required, unless the config has it."""
+    config: Path | None = None
+    """A TOML file that describes the entry. Options given here override it."""
+    dry_run: FlagCreatePairsOff[bool] = False
+    """Only show the stages, what is done, and the time, memory and disk that the rest needs."""
     run: Path | None = None
-    """Default: runs/<data folder>-<preset>, or runs/demo."""
+    """Default: runs/<data folder>-<preset>, or runs/demo; a config's name is added."""
     model: tuple[str, ...] = ()
-    """Members to train, in place of the track's own."""
+    """Members to train, in place of the track's own: names of networks, or your own .py files."""
     only: tuple[str, ...] = ()
     """Train just these of the members, and do not pack. Such jobs can share a run folder."""
     weights: tuple[Path, ...] = ()
@@ -111,28 +122,76 @@ class Run(TrainingOptions, InferenceOptions):
     """Declare the sets on which the foreign checkpoints among --weights were trained from scratch."""
     external: Path | None = None
     """Track 3: more training scenes, in the official layout."""
+    overlaps: tuple[int, ...] = ()
+    """Overlaps to choose among on validation. Default: with even tiling, its own and twice that."""
+    members: Suppress[dict[str, MemberOptions]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.overlaps and self.overlap is not None:
+            raise ValueError("Give --overlap to fix the overlap, or --overlaps to choose one, but not both.")
         if self.trained_on and not self.weights:
             raise ValueError("--trained-on describes the checkpoints in --weights, and there are none.")
-        if any(name.endswith(".py") for name in self.model):
-            raise ValueError("A track's members are built-in networks. Train a model file with `lfsr train`.")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Pack(Output, Parallel):
+class TrainedRun(Output, Parallel):
+    run: Path | None = None
+    """Default: the latest in runs/ that can serve the track, real data before a demo."""
+    data: Path | None = None
+    """Where the run's data is now, if it has moved."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pack(TrainedRun):
     """Pack a track's checked zips from a trained run.
 
     Example: lfsr pack --track 3
     """
 
-    track: Literal[1, 2, 3]
+    track: TrackNumber
     """1 classic, 2 efficiency, 3 large model."""
-    run: Path | None = None
-    """Default: the latest in runs/ that can serve the track, real data before a demo."""
-    data: Path | None = None
-    """Where the run's data is now, if it has moved."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report(TrainedRun):
+    """Rebuild a run's HTML report, after bringing its zips up to date.
+
+    Example: lfsr report --run runs/demo
+    """
+
+    track: TrackNumber | None = None
+    """Default: the one that was run last."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bundle(TrainedRun):
+    """Write what the organisers ask for: the results, weights, code, a command that reproduces them, a fact sheet.
+
+    Example: lfsr bundle --track 2 --team team.toml
+    """
+
+    track: TrackNumber
+    """1 classic, 2 efficiency, 3 large model."""
+    team: Path | None = None
+    """A TOML file with the team's name and members. Without it, the fact sheet has blanks."""
+    out: Path | None = None
+    """A new folder. Default: RUN/bundles/trackN."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reproduce(Output):
+    """Rebuild a bundle's results from the challenge's inputs, and compare. The status is 1 when they differ.
+
+    Example: lfsr reproduce runs/demo/bundles/track1 --data runs/demo/data --out reproduced.zip
+    """
+
+    bundle: Positional[Path]
+    """The folder that `lfsr bundle` wrote."""
+    data: Path
+    """The folder with the challenge's inputs."""
+    out: Path = Path("reproduced.zip")
+    """The zip to write."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -167,7 +226,7 @@ class OwnModel(InferenceOptions):
 
 @dataclass(frozen=True, kw_only=True)
 class Evaluate(OwnModel):
-    """Score weights on the test scenes, beside bicubic.
+    """Score weights, or another tool's outputs, on the test scenes, beside bicubic.
 
     Example: lfsr evaluate --weights runs/tiny/weights.safetensors --data datasets
     """
@@ -176,6 +235,35 @@ class Evaluate(OwnModel):
     """A folder with <set>/test/<scene>.mat, or with scenes lying loose."""
     weights: tuple[Path, ...] = ()
     """Our weight files, or the authors' checkpoints."""
+    outputs: tuple[Path, ...] = ()
+    """Folders or zips of upscaled views from any tool, with a folder for each scene."""
+    format: Markup = "text"
+    """Of the table."""
+    by: Literal["set", "scene"] | None = None
+    """What the table's columns are. Default: sets; as text, scenes too."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ablate(TrainingOptions):
+    """Rerun the GTF paper's studies under one budget, and set its gains beside ours. The same command resumes.
+
+    Example: lfsr ablate --data datasets --steps 300 --study loss inference
+    """
+
+    run: Path | None = None
+    """Default: runs/<data folder>-<preset>-ablation."""
+    study: tuple[Study, ...] = ()
+    """Default: all."""
+    seeds: int = 3
+    """Trainings of each variant, with the seeds from --seed on."""
+    crop: int | None = None
+    """Score the middle of each scene, of so many input pixels a side. Default: 48 for quick, else whole scenes."""
+    format: Markup = "text"
+    """Of the table."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _require_positive(self, "seeds", "crop")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -278,4 +366,4 @@ class Bench(Compute, Reading):
             raise ValueError(f"--size must be above zero, not {self.size[0]} {self.size[1]}.")
 
 
-VERBS = Run, Pack, Train, Evaluate, Upscale, Budget, Check, Data, Bench
+VERBS = Run, Pack, Report, Bundle, Reproduce, Train, Evaluate, Upscale, Ablate, Budget, Check, Data, Bench

@@ -1,13 +1,12 @@
 """A run folder, and the entries that it holds."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from challenge import cluster
 from challenge.files import claim, read_record, write_record
-from challenge.inference.tiling import Tiling
 from challenge.inference.upscale import Inference
 from challenge.options import Precision
 from challenge.tracks import TRACKS, Track
@@ -25,6 +24,20 @@ class Entry:
     inference: Inference
     precision: Precision
     layout: Sequence[str] = ()  # the words of --layout
+    tiles: dict[str, list[int]] = field(default_factory=dict)  # sizes, of members that do not take the entry's
+    overlaps: Sequence[int] = ()  # to choose among on validation, in place of the tiling's
+    may_project: bool = False  # whether validation decides that too
+
+    def inferences(self) -> list[Inference]:
+        """One for each overlap, the least first."""
+        tilings = (replace(self.inference.tiling, overlap=overlap) for overlap in sorted(set(self.overlaps)))
+        return [replace(self.inference, tiling=tiling) for tiling in tilings] or [self.inference]
+
+    def variants(self) -> Iterator[tuple[str, str, int]]:
+        """What the ensemble weighs: each member at each of its tile sizes, with a label."""
+        for name in self.members:
+            sizes = self.tiles.get(name, [self.inference.tiling.size])
+            yield from ((f"{name}@{size}" if len(sizes) > 1 else name, name, size) for size in sizes)
 
 
 @dataclass(frozen=True)
@@ -37,7 +50,8 @@ class RunFolder:
 
     def claim(self) -> AbstractContextManager[None]:
         """For all but training, which claims each member's folder."""
-        return claim(self.path, "submissions", "data/**", "members/*/outputs/**") if cluster.leads() else nullcontext()
+        within = "submissions", "data/**", "members/*/outputs/**", "members/*/code/**"
+        return claim(self.path, *within) if cluster.leads() else nullcontext()
 
     def member(self, name: str) -> Path:
         return self.path / "members" / name
@@ -47,6 +61,12 @@ class RunFolder:
 
     def zip(self, track: Track, phase: str) -> Path:
         return self.path / "submissions" / f"track{track.number}-{phase}.zip"
+
+    def file(self, track: Track, ending: str) -> Path:
+        return self.path / f"track{track.number}{ending}"
+
+    def config(self, track: Track) -> Path:
+        return self.file(track, "-resolved.toml")
 
     def _entry_path(self, track: int) -> Path:
         return self.path / f"track{track}.json"
@@ -58,8 +78,7 @@ class RunFolder:
         if not self._entry_path(track).exists():
             return None
         record = read_record(self._entry_path(track))
-        inference = record.pop("inference")
-        return Entry(inference=Inference(**inference | {"tiling": Tiling(**inference["tiling"])}), **record)
+        return Entry(inference=Inference.from_record(record.pop("inference")), **record)
 
     def require_kind(self, *, demo: bool) -> None:
         """A demo and real data never share a folder, where one's zips would replace the other's."""
@@ -80,15 +99,15 @@ class RunFolder:
         return None
 
 
-def find_trained(track: Track, path: Path | None) -> tuple[RunFolder, Entry]:
-    """The run at `path`; without one, the latest that can serve the track, real data before a demo."""
+def find_trained(number: int | None, path: Path | None) -> tuple[Track, RunFolder, Entry]:
+    """The run at `path`, or else the latest that can serve, real data before a demo. By default, its last track."""
     folders = map(RunFolder, [path] if path else RUNS.glob("*/"))
-    found = [(folder, *serving) for folder in folders if (serving := folder.serving(track))]
+    tracks = [TRACKS[number]] if number else TRACKS.values()
+    found = [(track, folder, *serving) for folder in folders for track in tracks if (serving := folder.serving(track))]
     if not found:
         where, option = (f"{path} has", f" RUN={path}") if path else (f"{RUNS}/ has", "")
         raise ValueError(
-            f"{where} no trained entry for Track {track.number}. "
-            f"First run `make track{track.number} DATA=...{option}`, or `lfsr run --track {track.number}`."
+            f"{where} no trained entry{f' for Track {number}' if number else ''}. "
+            f"First run `make track{number or 1} DATA=...{option}`, or `lfsr run --track {number or 1}`."
         )
-    folder, entry, _ = max(found, key=lambda candidate: (candidate[1].data is not None, candidate[2]))
-    return folder, entry
+    return max(found, key=lambda candidate: (candidate[2].data is not None, candidate[3]))[:3]

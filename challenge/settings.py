@@ -2,7 +2,8 @@
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -13,6 +14,7 @@ from challenge import cluster
 from challenge.data.rendered import write_demo
 from challenge.inference.tiling import TILINGS
 from challenge.inference.upscale import Inference
+from challenge.member_options import MemberOptions
 from challenge.options import InferenceOptions, Precision, Preset, TrainingOptions
 from challenge.runtime import Runtime
 from challenge.training.presets import preset_recipe
@@ -28,7 +30,8 @@ def given(**values: Any) -> dict[str, Any]:
 
 def choose_runtime(precision: Precision, model: object, compile: bool | None = None) -> Runtime:
     """Our networks keep their sensitive parts in fp32. Another may lose whole dB in bf16, so it must ask for that."""
-    return Runtime.choose("fp32" if precision == "auto" and models.is_model_file(model) else precision, compile)
+    foreign = models.is_model_file(model) or isinstance(model, models.UserConfig)
+    return Runtime.choose("fp32" if precision == "auto" and foreign else precision, compile)
 
 
 def choose_preset(options: TrainingOptions, runtime: Runtime) -> Preset:
@@ -42,39 +45,53 @@ def data_or_demo(options: TrainingOptions, demo: Path) -> Path:
 
 
 def make_recipes(
-    names: Sequence[str], preset: Preset, options: TrainingOptions, *, full_size: bool = False
+    members: Sequence[MemberOptions], preset: Preset, options: TrainingOptions, *, full_size: bool = False
 ) -> list[Recipe]:
-    """The preset's recipes under the user's budget. Members share the minutes equally."""
-    minutes = options.minutes
-    if options.data is None and not options.steps:
-        minutes = minutes or _DEMO_MINUTES
-    share = minutes / len(names) if minutes and names else None
-    budget: dict[str, Any] = {"steps": options.steps, "minutes": share} if share or options.steps else {}
-    memory = given(micro_batch=options.micro_batch, checkpoint_activations=options.checkpoint_activations)
-    recipes = [preset_recipe(preset, name, full_size=full_size) for name in names]
-    if options.steps:
-        most = math.ceil(options.steps / _STEPS_PER_VALIDATION)
-        recipes = [replace(one, validations=min(one.validations, most)) for one in recipes]
-    chosen = budget | given(seed=options.seed, batch=options.batch, learning_rate=options.learning_rate)
-    return [replace(one, memory=replace(one.memory, **memory), **chosen) for one in recipes]
+    """The preset's recipes, changed by the options and then by each member's own. Members share the minutes equally."""
+    minutes = options.minutes or (_DEMO_MINUTES if options.data is None and not options.steps else None)
+    sharing = sum(not member.sets_budget for member in members)
+    common = given(
+        seed=options.seed,
+        batch=options.batch,
+        learning_rate=options.learning_rate,
+        micro_batch=options.micro_batch,
+        checkpoint_activations=options.checkpoint_activations,
+    )
+
+    def make(member: MemberOptions) -> Recipe:
+        recipe = preset_recipe(preset, str(member.model), full_size=full_size)
+        if member.sets_budget or (member.epochs and not options.sets_budget):
+            recipe = replace(recipe, steps=member.steps, minutes=member.minutes)
+        elif minutes or options.steps:
+            recipe = replace(recipe, steps=options.steps, minutes=minutes and minutes / sharing)
+        if recipe.steps:
+            most = math.ceil(recipe.steps / _STEPS_PER_VALIDATION)
+            recipe = replace(recipe, validations=min(recipe.validations, most))
+        recipe = recipe.changed(**common | given(**member.recipe()))
+        if member.hard_fraction and recipe.loss != "ohem":
+            raise ValueError(f"A hard fraction needs the loss ohem; this recipe's loss is {recipe.loss}.")
+        return replace(recipe, network=change_network(recipe.network, member.set))
+
+    return [make(member) for member in members]
 
 
 def make_inference(options: InferenceOptions, default: Inference) -> Inference:
     tiling = TILINGS[options.tiling] if options.tiling else default.tiling
-    size = tiling.size if options.tile is None else options.tile
-    overlap = tiling.overlap * size // tiling.size if options.overlap is None else options.overlap
+    tiling = tiling if options.tile is None else tiling.resized(options.tile)
     self_ensemble = options.tta > 1 if options.tta else default.self_ensemble
-    return Inference(tiling=replace(tiling, size=size, overlap=overlap), self_ensemble=self_ensemble)
+    tiling = replace(tiling, **given(overlap=options.overlap))
+    return Inference(tiling=tiling, self_ensemble=self_ensemble, project=bool(options.project))
 
 
-def change_network(config: models.NetworkConfig, assignments: Sequence[str]) -> models.NetworkConfig:
-    """Apply `name=value` settings. Values are numbers, true, false, null or words."""
-    changes = {}
-    for name, _, text in (assignment.partition("=") for assignment in assignments):
-        try:
-            changes[name] = json.loads(text)
-        except json.JSONDecodeError:
-            changes[name] = text
-        if isinstance(getattr(config, name, None), str):  # diagonal=true is a word
-            changes[name] = text
+def parse_assignments(assignments: Sequence[str]) -> dict[str, Any]:
+    return dict(assignment.partition("=")[::2] for assignment in assignments)
+
+
+def change_network(config: models.NetworkConfig, settings: Mapping[str, Any]) -> models.NetworkConfig:
+    """Text may spell a number, true, false or null, except where the setting is a word, as in diagonal=true."""
+    changes = dict(settings)
+    for name, value in settings.items():
+        if isinstance(value, str) and not isinstance(getattr(config, name, None), str):
+            with suppress(json.JSONDecodeError):
+                changes[name] = json.loads(value)
     return models.configure(config, **changes)

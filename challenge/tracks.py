@@ -8,8 +8,9 @@ import models
 from challenge.allocator import returning_freed_memory
 from challenge.data.datasets import OFFICIAL_SETS, TrainingData
 from challenge.data.survey import is_challenge_set
+from challenge.inference.projection import projection_flops
 from models.kernels import scan
-from profiling import Budget, Counts, count
+from profiling import Budget, Counts, Verdict, count
 
 EFFICIENCY_BUDGET = Budget(params=1_000_000, flops=20_000_000_000)
 BUDGET_INPUT = (1, 5, 5, 32, 32)
@@ -23,16 +24,21 @@ class Track:
     unrestricted: bool = False  # external data and pretrained weights are allowed
     reuses: int | None = None  # the track whose trained members also serve this one
 
-    def check_budget(self, networks: Sequence[models.NetworkConfig], passes: int) -> str | None:
-        """The verdict, if this track has a budget. Raises unless the networks together are within it."""
+    def judge(self, networks: Sequence[models.NetworkConfig], passes: int, *, project: bool) -> Verdict | None:
+        """On the networks together, if this track has a budget."""
         if not self.budget:
             return None
-        verdict = self.budget.judge([count_network(network, passes) for network in networks])
-        if not verdict.within_budget:
+        counts = [count_network(network, passes) for network in networks]
+        return self.budget.judge(counts, projection_flops(*BUDGET_INPUT[-2:]) * project)
+
+    def check_budget(self, networks: Sequence[models.NetworkConfig], passes: int, *, project: bool) -> str | None:
+        """The verdict in words. Raises unless it is a pass."""
+        verdict = self.judge(networks, passes, project=project)
+        if verdict and not verdict.within_budget:
             raise ValueError(
                 f"Track {self.number} cannot take this entry. {verdict.reason} `lfsr budget` has the details."
             )
-        return verdict.reason
+        return verdict.reason if verdict else None
 
     def check_provenance(
         self, name: object, origin: models.Provenance, data: TrainingData, held: Collection[str]
@@ -66,9 +72,13 @@ TRACKS = {
 }
 
 
+def count_network(config: models.NetworkConfig, passes: int = 1, size: tuple[int, int] = BUDGET_INPUT[-2:]) -> Counts:
+    return _count(config, passes, size)  # which caches by the arguments as they are given
+
+
 @cache
 @returning_freed_memory()
-def count_network(config: models.NetworkConfig, passes: int = 1, side: int = BUDGET_INPUT[-1]) -> Counts:
+def _count(config: models.NetworkConfig, passes: int, size: tuple[int, int]) -> Counts:
     ours = not isinstance(config, models.UserConfig)
-    shape = (*BUDGET_INPUT[:-2], side, side)
+    shape = (*BUDGET_INPUT[:-2], *size)
     return count(models.build(config), shape, {scan.OPERATOR: scan.scan_flops}, passes, runs_on_meta=ours)

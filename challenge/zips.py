@@ -1,14 +1,20 @@
 """Join the challenge's inputs to the `submission` package, which knows only names and arrays."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
+import numpy as np
 import torch
+from torch import Tensor
 
+from challenge.console import progress
+from challenge.data import colour
 from challenge.data.bicubic import shrink_colour
 from challenge.data.readers import read_input
 from challenge.data.scene import Scene
-from submission import check_zip
+from challenge.inference.views import add_colour
+from challenge.runtime import best_device
+from submission import check_zip, write_zip
 
 
 def name_in_zip(scene: Scene) -> str:
@@ -27,3 +33,18 @@ def missing_halves(scenes: Sequence[Scene]) -> list[str]:
 def zip_faults(path: Path, scenes: Sequence[Scene]) -> list[str]:
     inputs = {name_in_zip(scene): read_input(scene).float().numpy() for scene in scenes}
     return check_zip(path, inputs, lambda images: shrink_colour(torch.from_numpy(images)).numpy())
+
+
+def write_checked_zip(
+    path: Path, name: Path, scenes: Sequence[Scene], upscale: Callable[[Scene, Tensor], Tensor], label: str
+) -> None:
+    """Write to `path` what is to be called `name`. `upscale` gets each scene with its luma."""
+
+    def upscaled(scene: Scene) -> tuple[str, np.ndarray]:
+        rgb = read_input(scene)
+        return name_in_zip(scene), add_colour(upscale(scene, colour.luma(rgb)), rgb, best_device())
+
+    with progress(scenes, desc=name.name, unit="scene") as watched:
+        write_zip(path, map(upscaled, watched), label)
+    if faults := zip_faults(path, scenes):
+        raise ValueError("\n  ".join([f"{name} was not written, because it failed its check:", *faults]))

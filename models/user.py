@@ -16,6 +16,7 @@ import torch
 from einops import rearrange
 from torch import Tensor, nn
 
+from models.neighbours import expose_neighbours, source_files
 from models.network import SCALE, VIEWS, Network, NetworkConfig
 
 
@@ -33,7 +34,7 @@ def read_user_config(path: Path) -> UserConfig:
     if not path.is_file():
         raise FileNotFoundError(f"{path}: there is no such model file.")
     with _blaming(path):
-        code = ast.unparse(ast.parse(path.read_bytes(), path))
+        code = "\n".join(ast.unparse(ast.parse(file.read_bytes(), file)) for file in source_files(path))
     return UserConfig(digest=hashlib.sha256(code.encode()).hexdigest(), path=path.resolve())
 
 
@@ -62,9 +63,7 @@ def _import(config: UserConfig) -> ModuleType:
     spec = importlib.util.spec_from_file_location(name, config.path)
     assert spec and spec.loader  # noqa: PT018  # as for any name that ends in .py
     sys.modules[name] = file = importlib.util.module_from_spec(spec)
-    # It may import its neighbours, or, as in a BasicLFSR checkout, from the folder two levels up.
-    folders = [config.path.parent, config.path.parents[2]] if config.path.match("model/SR/*") else [config.path.parent]
-    sys.path += [str(folder) for folder in folders if str(folder) not in sys.path]
+    expose_neighbours(config.path)
     spec.loader.exec_module(file)
     return file
 

@@ -19,9 +19,9 @@ class Budget:
     params: int
     flops: int
 
-    def judge(self, members: Sequence[Counts]) -> Verdict:
-        """The verdict on the members' total."""
-        params, flops = sum(member.params for member in members), sum(member.flops for member in members)
+    def judge(self, members: Sequence[Counts], other_flops: int = 0) -> Verdict:
+        """The verdict on the members' total, with any work outside them."""
+        params, flops = sum(one.params for one in members), sum(one.flops for one in members) + other_flops
         measures = [(params / 1e6, self.params / 1e6, "M parameters"), (flops / 1e9, self.flops / 1e9, " GFLOPs")]
         over = [
             f"{value:.3f}{unit} is {value - limit:.3f} over the limit of {limit:g} ({value / limit:.2f}x)"
@@ -33,6 +33,6 @@ class Budget:
         if unknown := sorted({name for member in members for name in member.unknown}):
             return Verdict(False, f"No pass: no rule counts {', '.join(unknown)}, which could hide real work.")
         reason = f"Within budget: {', '.join(f'{value:.3f} of {limit:g}{unit}' for value, limit, unit in measures)}."
-        if (complete := sum(member.flops_complete for member in members)) >= self.flops:
+        if (complete := sum(member.flops_complete for member in members) + other_flops) >= self.flops:
             reason += f" It passes only because attention is uncounted: in full it is {complete / 1e9:.2f} G."
         return Verdict(True, reason)

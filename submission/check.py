@@ -2,7 +2,6 @@
 
 import struct
 import zipfile
-import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -10,25 +9,22 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from submission.archive import open_zip, unpack
 from submission.content import content_faults
 from submission.layout import SCALE, view_names
 
 # Signature, start of the pixels, header's length, width, height (negative when stored top down), bits, compression.
 _BMP_HEADER = struct.Struct("<2s8xIIii2xHI")
 _HEADER_LENGTHS = 40, 52, 56, 108, 124
-_MOST_ENTRIES = 100_000  # an entry for the challenge has 800 files
-_DAMAGE = zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeDecodeError, OverflowError
 
 
 def check_zip(path: Path, inputs: Mapping[str, np.ndarray], shrink: Callable[[np.ndarray], np.ndarray]) -> list[str]:
     """The faults, given each scene's low-resolution input in [0, 1] and a 4x reduction of (..., h, w, RGB)."""
     try:
-        archive = zipfile.ZipFile(path)
-    except _DAMAGE as error:
-        return [f"not a readable zip file: {error}"]
+        archive = open_zip(path)
+    except ValueError as fault:
+        return [str(fault)]
     with archive:
-        if len(archive.infolist()) > _MOST_ENTRIES:
-            return [f"it has {len(archive.infolist()):,} entries, past the limit of {_MOST_ENTRIES:,}"]
         present = Counter(entry.filename for entry in archive.infolist() if not entry.is_dir())
         faults = list(_name_faults(present, list(inputs)))
         for scene, low in inputs.items():
@@ -58,18 +54,6 @@ def _name_faults(present: Counter[str], scenes: list[str]) -> Iterator[str]:
         f"{name}: not a file that the challenge expects" for name in extra if name.partition("/")[2] not in expected
     )
     yield from (f"{name}: stored {times} times" for name, times in present.items() if times > 1)
-
-
-def unpack(archive: zipfile.ZipFile, name: str, most: int) -> bytes:
-    """An entry's first `most` bytes. The rest is never expanded."""
-    entry = archive.getinfo(name)
-    if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):  # zipfile cannot bound the others
-        raise ValueError("is compressed by an unusual method; make the zip with deflate, every tool's default")
-    try:
-        with archive.open(entry) as file:
-            return file.read(most)
-    except (*_DAMAGE, OSError) as error:  # a damaged offset makes a seek fail
-        raise ValueError(f"cannot be unpacked ({error})") from error
 
 
 def _read_view(archive: zipfile.ZipFile, name: str, size: tuple[int, int]) -> np.ndarray:

@@ -102,6 +102,7 @@ def add_shares(rows: Sequence[dict[str, Any]], contender: Contender) -> float:
     peak = matmul_peak(runtime.device, runtime.dtype)
     for row in rows:
         if passes := {"tile": 1, "step": 3 * contender.batch}.get(row["work"]):  # a backward pass is two forward ones
-            flops = count_network(models.configure(contender.model), side=contender.options.patch).flops_complete
+            side = contender.options.patch
+            flops = count_network(models.configure(contender.model), size=(side, side)).flops_complete
             row["share_of_peak"] = passes * flops / row["seconds"] / peak
     return peak

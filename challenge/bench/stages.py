@@ -27,6 +27,7 @@ from challenge.inference.views import add_colour
 from challenge.options import Bench
 from challenge.runtime import best_device
 from challenge.settings import choose_runtime
+from challenge.training.curves import Curves
 from challenge.training.learner import Learner
 from challenge.training.loop import train
 from challenge.training.presets import preset_recipe
@@ -72,7 +73,7 @@ def time_stages(options: Bench, folder: Path) -> dict[str, Any]:
         "training_scenes": len(scenes),
         "first_batch_seconds": first_batch,
         "store_megabytes": _megabytes(folder / "cache"),
-        "loop_overhead": _loop_overhead(options, scenes),
+        "loop_overhead": _loop_overhead(options, scenes, folder),
         **_time_outputs(),
         **_time_zip(options.scenes, folder),
         "help_seconds": seconds_of(help_command, _CPU),
@@ -104,11 +105,12 @@ class _TimedLearner(Learner):
         return losses[0]
 
 
-def _loop_overhead(options: Bench, scenes: list[Scene]) -> float:
+def _loop_overhead(options: Bench, scenes: list[Scene], folder: Path) -> float:
     """Waiting for patches, and logging, as a share of the steps. The quick preset's short steps are the worst case."""
     recipe = replace(preset_recipe("quick", options.model), steps=1, minutes=None, validations=0)
     learner = _TimedLearner(recipe, choose_runtime(options.precision, options.model))
-    loop = partial(train, "Timing the loop", learner, PatchSampler(scenes, recipe.sampling, seed=0), [], lambda: None)
+    sampler, log = PatchSampler(scenes, recipe.sampling, seed=0), Curves(folder, 0).add
+    loop = partial(train, "Timing the loop", learner, sampler, [], lambda: None, log)
     loop()  # compiles kernels
     learner.recipe, learner.learning_seconds = replace(recipe, steps=1 + _LOOP_STEPS), 0.0
     return seconds_of(loop, learner.runtime.device) / learner.learning_seconds - 1

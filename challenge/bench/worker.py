@@ -20,4 +20,6 @@ class Worker(ProcessPoolExecutor):
         try:
             return self.submit(function, *arguments).result()
         except BrokenProcessPool as error:
-            raise ValueError("A benchmark was killed, likely for memory. Lower --batch or --patch.") from error
+            raise ValueError(
+                "A timed step was killed, likely for memory. Lower --batch, --micro-batch or --patch."
+            ) from error

@@ -1,13 +1,11 @@
 """Rearrangements of a light field (..., u, v, h, w) that keep its parallax true."""
 
-from typing import Literal
-
 from torch import Tensor
 
+from challenge.member_options import Selection
 from models import VIEWS
 
 ORIENTATIONS = 8
-Selection = Literal["central", "spread", "uneven", "outer"]
 
 # Rows and columns of a 9x9 grid.
 _OTHER_SELECTIONS = {"spread": [0, 2, 4, 6, 8], "uneven": [1, 3, 4, 5, 7], "outer": [0, 1, 4, 7, 8]}

@@ -7,12 +7,14 @@ from itertools import count, pairwise
 
 import numpy as np
 import torch
+from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor
 
 from challenge.data import store
 from challenge.data.bicubic import shrink
-from challenge.data.geometry import ORIENTATIONS, Selection, orient, select_views
+from challenge.data.geometry import ORIENTATIONS, orient, select_views
 from challenge.data.scene import Scene
+from challenge.member_options import Selection
 from models import SCALE
 
 _EPOCH_CROP = 128  # the published recipes count their epochs in crops of this size
@@ -22,12 +24,13 @@ _EPOCH_CROP = 128  # the published recipes count their epochs in crops of this s
 class Sampling:
     patch: int = 32  # low-resolution pixels a side
     selections: tuple[Selection, ...] = ("central",)  # a 5x5 scene has only the central one
+    refocus: int = 0  # the most high-resolution pixels by which a patch's disparity is raised or lowered
     epoch_stride: int = 64  # high-resolution pixels between the crops that an epoch counts
 
 
 class PatchSampler:
     def __init__(self, scenes: Sequence[Scene], sampling: Sampling, seed: int) -> None:
-        self.size, self.seed = SCALE * sampling.patch, seed
+        self.size, self.refocus, self.seed = SCALE * sampling.patch, sampling.refocus, seed
         self.sources: list[tuple[str, list[int]]] = []  # file names, as each open map would hold a descriptor
         crops = []
         for scene in scenes:
@@ -48,8 +51,13 @@ class PatchSampler:
         random = np.random.default_rng([self.seed, index])
         path, views = self.sources[np.searchsorted(self.ends, random.integers(self.epoch), side="right")]
         luma = np.load(path, mmap_mode="r")
-        y, x = (random.integers(side - self.size + 1) for side in luma.shape[2:])
-        crop = luma[:, :, y : y + self.size, x : x + self.size][np.ix_(views, views)]
+        places = (np.array(views) - views[len(views) // 2]) // np.gcd.reduce(np.diff(views))
+        most = min(self.refocus, (min(luma.shape[2:]) - self.size) // np.ptp(places))
+        shifts = places * (random.integers(-most, most + 1) if most else 0)
+        shifts -= shifts.min()
+        rows, columns = (random.integers(side - self.size - shifts.max() + 1) + shifts for side in luma.shape[2:])
+        windows = sliding_window_view(luma, (self.size, self.size), axis=(2, 3))
+        crop = windows[np.array(views)[:, None], views, rows[:, None], columns]
         return orient(torch.from_numpy(crop.astype(np.float32) / store.WHITE), int(random.integers(ORIENTATIONS)))
 
     def batches(

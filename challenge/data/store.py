@@ -13,7 +13,7 @@ from torch import Tensor
 from challenge.console import progress
 from challenge.data.bicubic import shrink
 from challenge.data.colour import luma
-from challenge.data.geometry import FULL_GRID
+from challenge.data.geometry import FULL_GRID, central
 from challenge.data.leaks import find_leaks, likenesses
 from challenge.data.readers import open_field, read_views, require_present
 from challenge.data.readers.folders import view_files
@@ -31,6 +31,12 @@ class Pair(NamedTuple):
 
     low: Tensor
     truth: Tensor
+
+    def middle(self, side: int | None) -> "Pair":
+        """At most `side` input pixels each way."""
+        rows, columns = (central(length, side or length) for length in self.low.shape[2:])
+        truth = self.truth[..., SCALE * rows.start : SCALE * rows.stop, SCALE * columns.start : SCALE * columns.stop]
+        return Pair(self.low[..., rows, columns], truth)
 
 
 def _folder() -> Path:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -13,8 +14,14 @@ from challenge.data import store
 from challenge.data.scene import Scene
 from challenge.evaluation.metrics import psnr, ssim
 from models import Provenance
+from profiling import Counts
 
-Method = tuple[Callable[[Tensor], Tensor], Provenance]  # it upscales luma
+
+@dataclass(frozen=True)
+class Method:
+    upscale: Callable[[Scene, Tensor], Tensor]  # the scene's luma
+    provenance: Provenance = field(default_factory=Provenance)
+    counts: Counts | None = None
 
 
 def score(methods: Mapping[str, Method], scenes: Sequence[Scene]) -> list[dict[str, Any]]:
@@ -26,9 +33,9 @@ def score(methods: Mapping[str, Method], scenes: Sequence[Scene]) -> list[dict[s
 
 def _score(methods: Mapping[str, Method], scene: Scene) -> list[dict[str, Any]]:
     (low, truth), rows = store.validation_pair(scene), []
-    for name, (upscale, provenance) in methods.items():
+    for name, method in methods.items():
         started = time.perf_counter()
-        output = upscale(low)
+        output = method.upscale(scene, low)
         seconds = time.perf_counter() - started
         rows.append(
             {
@@ -38,8 +45,8 @@ def _score(methods: Mapping[str, Method], scene: Scene) -> list[dict[str, Any]]:
                 "psnr": psnr(output, truth),
                 "ssim": ssim(output, truth),
                 "seconds": seconds,
-                "tuned": store.digest(scene) in provenance.selection_scenes,
-                "trained": store.digest(scene) in provenance.training_scenes,
+                "tuned": store.digest(scene) in method.provenance.selection_scenes,
+                "trained": store.digest(scene) in method.provenance.training_scenes,
             }
         )
     return rows

@@ -22,6 +22,12 @@ class Tiling:
         if not 0 <= self.overlap < self.size:
             raise ValueError(f"Tiles of {self.size} pixels cannot overlap by {self.overlap}.")
 
+    def resized(self, size: int) -> "Tiling":
+        return replace(self, size=size, overlap=self.overlap * size // self.size)
+
+    def __str__(self) -> str:
+        return f"{self.scheme} tiling ({self.size} pixels, overlap {self.overlap})"
+
 
 TILINGS: dict[Scheme, Tiling] = {
     "even": Tiling(),

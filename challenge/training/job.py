@@ -20,6 +20,7 @@ from challenge.data.scene import Scene
 from challenge.files import atomic, claim, read_record, write_record
 from challenge.runtime import Runtime
 from challenge.training.checkpoints import Checkpoints
+from challenge.training.curves import Curves
 from challenge.training.identity import changed_settings, differences
 from challenge.training.learner import Learner
 from challenge.training.loop import train
@@ -70,6 +71,12 @@ class Job:
         self._extends(record["recipe"], checkpoints.read())
         return False
 
+    def spent(self) -> float:
+        """The share of the budget that the checkpoint has behind it."""
+        checkpoints = Checkpoints(self.folder)
+        reached = checkpoints.read() if checkpoints.exist() else {"step": 0, "seconds": 0}
+        return self.recipe.progress(reached["step"], reached["seconds"], self.sampler.epoch)
+
     def _extends(self, old: dict[str, Any], reached: dict[str, Any]) -> bool:
         """Whether the budget has grown past the step and seconds `reached`. Raises at other changes to it."""
         steps, minutes = self.recipe.steps, self.recipe.minutes
@@ -116,7 +123,8 @@ class Job:
                     f"{learner.growth:.3g} steps of the schedule."
                 )
             self._write_record(learner, finished=False)
-            train(self.name, learner, self.sampler, self.validation, partial(self._save, learner, checkpoints))
+            save, curves = partial(self._save, learner, checkpoints), Curves(self.folder, learner.step)
+            train(self.name, learner, self.sampler, self.validation, save, curves.add)
             self._save_weights(learner)
             self._write_record(learner, finished=True)
         cluster.gather(None)  # the others may now read the weights
@@ -148,7 +156,9 @@ class Job:
 
     def _write_record(self, learner: Learner, *, finished: bool) -> None:
         if cluster.leads():
-            write_record(self.folder / RECORD, {"finished": finished, "history": learner.history} | self.identity)
+            device = f"{cluster.size()} x " * (cluster.size() > 1) + str(learner.runtime)
+            state = {"finished": finished, "history": learner.history, "device": device}
+            write_record(self.folder / RECORD, state | self.identity)
 
     def provenance(self) -> models.Provenance:
         return models.Provenance(

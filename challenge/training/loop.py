@@ -11,13 +11,11 @@ from torch import Tensor
 from challenge import cluster, stopping
 from challenge.console import progress, say
 from challenge.data import store
-from challenge.data.geometry import central
 from challenge.data.patches import PatchSampler
 from challenge.data.scene import Scene
 from challenge.evaluation.metrics import psnr
 from challenge.inference.upscale import Inference, NotFinite, upscale_luma
 from challenge.training.learner import Learner
-from models import SCALE
 
 _CHECKPOINT_SECONDS = 120
 _TRAINING_PER_VALIDATION = 5  # under a time budget, the least ratio of their times
@@ -26,7 +24,12 @@ _BAR = "{l_bar}{bar}| {elapsed}<{remaining}{postfix}"
 
 
 def train(
-    name: str, learner: Learner, sampler: PatchSampler, validation: Sequence[Scene], save: Callable[[], None]
+    name: str,
+    learner: Learner,
+    sampler: PatchSampler,
+    validation: Sequence[Scene],
+    save: Callable[[], None],
+    log: Callable[[float, dict[str, float]], None],
 ) -> None:
     """Spend what is left of the budget. `save` is called after each validation, every two minutes, and on a signal."""
     recipe, started = learner.recipe, time.monotonic()
@@ -42,6 +45,7 @@ def train(
             if validating:
                 learner.loss, losses = _sound_loss(name, learner, losses, validating=True), []
                 learner.record(_validate_or_save(name, learner, validation, save))
+                log(learner.step, {"validation_psnr": learner.history[-1]["psnr"]})
             else:
                 with stopping.deferred(ticked is not None):  # the first step compiles kernels, and has nothing to lose
                     losses.append(learner.learn(*next(batches), recipe.rate(learner.step, spent)))
@@ -55,7 +59,9 @@ def train(
             saving = validating or stop or now - saved > _CHECKPOINT_SECONDS
             if saving or now - reported > _REPORT_SECONDS:
                 learner.loss, losses, reported = _sound_loss(name, learner, losses), [], now
-                bar.set_postfix_str(_status(learner, recipe.rate(learner.step, spent)), refresh=False)
+                rate = recipe.rate(learner.step, spent) * learner.rate_factor
+                log(learner.step, {"loss": learner.loss, "rate": rate})
+                bar.set_postfix_str(_status(learner, rate), refresh=False)
                 bar.update(learner.spent(sampler.epoch) - bar.n)
             if saving:
                 save()
@@ -82,10 +88,8 @@ def validate(learner: Learner, scenes: Sequence[Scene]) -> float:
     """The mean PSNR of the averaged weights, on the middle of each scene where the recipe crops."""
 
     def score(scene: Scene) -> float:
-        low, truth = store.validation_pair(scene)
-        rows, columns = (central(side, learner.recipe.validation_crop or side) for side in low.shape[2:])
-        target = truth[..., SCALE * rows.start : SCALE * rows.stop, SCALE * columns.start : SCALE * columns.stop]
-        return psnr(upscale_luma(learner.average, low[..., rows, columns], Inference(), learner.runtime), target)
+        low, truth = store.validation_pair(scene).middle(learner.recipe.validation_crop)
+        return psnr(upscale_luma(learner.average, low, Inference(), learner.runtime), truth)
 
     learner.average.eval()
     scores = cluster.share_out(score, scenes)
@@ -113,7 +117,7 @@ def _diverging(name: str, learner: Learner) -> ValueError:
 
 
 def _status(learner: Learner, rate: float) -> str:
-    status = f"step {learner.step:.0f}, loss {learner.loss:.4f}, rate {rate * learner.rate_factor:.1e}"
+    status = f"step {learner.step:.0f}, loss {learner.loss:.4f}, rate {rate:.1e}"
     if learner.seconds:
         status += f", {(learner.step - 1) / learner.seconds:.3g} steps/s"
     if learner.history:

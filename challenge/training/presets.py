@@ -65,7 +65,7 @@ _PAPER = {
 
 # Track 1's members, cut down until a CPU can give them thousands of steps.
 _NARROWED: dict[str, dict[str, Any]] = {
-    "gtf": {"channels": 32, "depth": 2, "heads": 2},
+    "gtf": {"channels": 48, "depth": 1, "heads": 3, "diagonal_convs": 1, "fusion_convs": 1},
     "lf_det": {"channels": 32, "depth": 3, "heads": 2, "spatial_layers": 1, "windows": 2},
     "lftransmamba": {"channels": 32, "groups": 1, "states": 4, "transformer_layers": 0},
 }
@@ -83,7 +83,7 @@ _FOR_SHORT_RUNS = {
 def _short_run(network: models.NetworkConfig) -> Recipe:
     return Recipe(
         network=network,
-        sampling=Sampling(patch=10, selections=("central", "spread")),
+        sampling=Sampling(patch=10, selections=("central", "spread"), refocus=3),
         batch=1,
         optimiser="muon",
         learning_rate=3e-3,

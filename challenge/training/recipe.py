@@ -1,8 +1,8 @@
 """Everything that decides how one network is trained."""
 
 import math
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Literal
 
 from challenge.data.patches import Sampling
 from models import NetworkConfig
@@ -48,6 +48,20 @@ class Recipe:
     def __post_init__(self) -> None:
         if not 0.001 <= self.hard_fraction <= 1:
             raise ValueError(f"The hard fraction must be between 0.001 and 1, not {self.hard_fraction}.")
+
+    def settings(self) -> dict[str, Any]:
+        """All but the network, with those of the sampling and the memory among the others."""
+        own = {name: value for name, value in vars(self).items() if name not in ("network", "sampling", "memory")}
+        return own | asdict(self.sampling) | asdict(self.memory)
+
+    def changed(self, **settings: Any) -> "Recipe":
+        sampling, memory = (
+            {name: settings.pop(name) for name in vars(part) if name in settings}
+            for part in (self.sampling, self.memory)
+        )
+        return replace(
+            self, sampling=replace(self.sampling, **sampling), memory=replace(self.memory, **memory), **settings
+        )
 
     def total_steps(self, epoch: int) -> int | None:
         """The step budget, given the patches in an epoch; None where only time limits the run."""

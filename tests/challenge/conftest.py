@@ -9,14 +9,14 @@ from tests.scenes import SMALL_DATA, write_scenes
 
 @pytest.fixture
 def lfsr(capsys):
-    """Runs a command, and returns its JSON; with `fails`, its message."""
+    """Runs a command, and returns its JSON; with `fails`, its message; with `text`, what it prints."""
 
-    def call(command, status=0, fails=False):
+    def call(command, status=0, fails=False, text=False):
         capsys.readouterr()
-        actual = main([*command.split(), "--json"])
+        actual = main([*command.split(), *["--json"] * (not text)])
         output, errors = capsys.readouterr()
         assert actual == (2 if fails else status), errors
-        return errors[errors.index("lfsr: ") :] if fails else json.loads(output)
+        return errors[errors.index("lfsr: ") :] if fails else output if text else json.loads(output)
 
     return call
 

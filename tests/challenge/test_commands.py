@@ -12,10 +12,11 @@ import pytest
 import torch
 
 import models
-from challenge import commands, pack
+from challenge import commands, ensemble, zips
 from challenge.cli import main
 from challenge.console import Report
 from challenge.data.datasets import OFFICIAL_SETS
+from challenge.options import VERBS
 from challenge.training.job import Job
 from tests.models.test_foreign import K6, synthetic_state
 from tests.scenes import SMALL_DATA, write_scenes
@@ -23,6 +24,7 @@ from tests.scenes import SMALL_DATA, write_scenes
 TRACK_1 = "run --track 1 --data data --preset quick --steps 3"
 RUN = Path("runs/data-quick")
 ZIP = RUN / "submissions/track1-val.zip"
+PAGE = "track1-report.html"
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +48,7 @@ def written_by(lfsr, command):
     """Its result, and the weights, outputs and zips that it wrote."""
 
     def times():
-        paths = (path for path in RUN.rglob("[!.]*.*") if path.suffix != ".json")
+        paths = (path for path in RUN.rglob("[!.]*.*") if path.suffix not in (".json", ".toml"))
         return {(path.relative_to(RUN).as_posix(), path.stat().st_mtime_ns) for path in paths}
 
     before, result = times(), lfsr(command)
@@ -71,17 +73,17 @@ def test_a_lost_or_damaged_zip_is_rebuilt_byte_for_byte(trained, lfsr):
 
 
 def test_the_zip_holds_the_weighted_members_as_upscale_gives_them(trained, lfsr, monkeypatch):
-    search, mix = pack.ensemble.search, {"gtf": 0.7, "lf_det": 0.0, "lftransmamba": 0.3}
-    monkeypatch.setattr(pack.ensemble, "search", lambda *x: replace(search(*x), weights=np.array([*mix.values()])))
+    search, mix = ensemble.search, {"gtf": 0.7, "lf_det": 0.0, "lftransmamba": 0.3}
+    monkeypatch.setattr(ensemble, "search", lambda *x: replace(search(*x), weights=np.array([*mix.values()])))
     expected = 0
     for name, weight in mix.items():
         path = RUN / f"members/{name}/weights.safetensors"
         network, provenance = models.load_with_provenance(path)
         network.head.taps.weight.data.normal_(std=0.05)  # so that the members differ visibly
         models.save(network, path, provenance)
-        lfsr(f"upscale data/NTIRE_Val_Synth --weights {path} --out {name}")
+        lfsr(f"upscale data/NTIRE_Val_Synth --weights {path} --out {name} --project")
         expected += weight * cv2.imread(f"{name}/inference/01/View_0_3.png")
-    lfsr("pack --track 1")
+    lfsr(f"{TRACK_1} --overlap 4 --project")
     packed = cv2.imdecode(np.frombuffer(zipfile.Path(ZIP, "Synth/01/View_0_3.bmp").read_bytes(), np.uint8), 1)
     assert np.quantile(abs(packed - expected), 0.98) <= 1  # the rest is clipping
 
@@ -90,14 +92,14 @@ def test_late_test_inputs_get_their_own_zip_without_training(trained, lfsr):
     write_scenes(Path("data"), ["NTIRE_Test_Real/inference/01", "NTIRE_Test_Synth/inference/01"], first_seed=50)
     result, written = written_by(lfsr, TRACK_1)
     assert [Path(path).name for path in result["zips"]] == ["track1-val.zip", "track1-test.zip"]
-    assert {name for name in written if "/outputs/NTIRE_Test_" not in name} == {"submissions/track1-test.zip"}
+    assert {name for name in written if "/NTIRE_Test_" not in name} == {"submissions/track1-test.zip", PAGE}
     assert len(lfsr(f"check {ZIP} --data data --phase test", status=1)["faults"]) == 2
 
 
 def test_other_inference_settings_redo_the_outputs_and_no_weights(trained, lfsr):
     _, written = written_by(lfsr, f"{TRACK_1} --tile 12")
-    assert {Path(name).suffix for name in written} == {".npy", ".npz", ".zip"}
-    assert sum("/test/" in name for name in written) == 3 * 2
+    assert {Path(name).suffix for name in written} == {".npy", ".npz", ".zip", ".html"}
+    assert sum("/test/" in name for name in written) == 3 * 2 * 2  # members, scenes, overlaps
 
 
 def test_a_new_member_is_all_that_trains_and_validates(trained_once, tmp_path, monkeypatch, lfsr):
@@ -105,12 +107,12 @@ def test_a_new_member_is_all_that_trains_and_validates(trained_once, tmp_path, m
     _, written = written_by(lfsr, f"{TRACK_1} --model gtf lf_det lftransmamba lftransmamba_k6")
     assert "members/lftransmamba_k6/weights.safetensors" in written
     others = {name for name in written if "lftransmamba_k6" not in name and "/inference/" not in name}
-    assert others <= {"track1-validation.npz", "submissions/track1-val.zip"}
+    assert others <= {"track1-validation.npz", "submissions/track1-val.zip", PAGE}
 
 
 def test_a_zip_that_fails_its_check_never_gets_its_name(trained, lfsr, monkeypatch):
-    add_colour = pack.add_colour
-    monkeypatch.setattr(pack, "add_colour", lambda *inputs: add_colour(*inputs)[..., ::-1].copy())
+    add_colour = zips.add_colour
+    monkeypatch.setattr(zips, "add_colour", lambda *inputs: add_colour(*inputs)[..., ::-1].copy())
     assert "order BGR" in lfsr("pack --track 3", fails=True)
     assert [path.name for path in ZIP.parent.glob("*.zip")] == [ZIP.name]
 
@@ -248,7 +250,7 @@ def test_a_switch_can_be_left_to_the_preset_or_turned_either_way(name, flag, exp
     assert lfsr(f"run --track 1 {flag.format(name)}")["set"] is expected
 
 
-@pytest.mark.parametrize("verb", ["run", "pack", "train", "evaluate", "upscale", "budget", "check", "data", "bench"])
+@pytest.mark.parametrize("verb", [verb.__name__.lower() for verb in VERBS])
 def test_help_has_an_example(verb, capsys):
     with pytest.raises(SystemExit):
         main([verb, "--help"])

@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pytest
 import torch
 from einops import rearrange
 from hypothesis import given
@@ -45,6 +46,25 @@ def test_patches_are_oriented_crops_of_the_chosen_views_and_depend_only_on_their
     drawn = [next(key for key, crop in crops.items() if torch.equal(crop, target)) for target in targets]
     assert [len(set(choices)) for choices in zip(*drawn, strict=True)] == [2, 3, 2, 8]
     assert torch.equal(next(sampler.batches(150, 2, torch.device("cpu")))[1], targets[150:152])
+
+
+@pytest.mark.parametrize(
+    ("selection", "places", "side", "most"),
+    [("central", [0, 1, 2, 3, 4], 40, 3), ("spread", [0, 1, 2, 3, 4], 13, 1), ("outer", [0, 1, 4, 7, 8], 24, 2)],
+)
+def test_refocusing_gives_a_flat_picture_one_disparity_on_both_axes(selection, places, side, most, tmp_path):
+    """As far as the scene has room for it."""
+    scene = grey_scene(tmp_path / "s.mat", np.broadcast_to(torch.rand(side, side).numpy(), (9, 9, side, side)))
+    sampler = PatchSampler([scene], Sampling(patch=2, selections=(selection,), refocus=3), seed=0)
+    picture = torch.tensor(store.training_luma(scene)[0, 0].astype(np.float32)) / 65535
+    turned = [orient(picture[None, None], turn)[0, 0].unfold(0, 8, 1).unfold(1, 8, 1) for turn in range(8)]
+    disparities = set()
+    for patch in (sampler[index] for index in range(40)):
+        windows = next(one for one in turned if (one == patch[0, 0]).all(dim=(2, 3)).any())
+        corners = torch.cat([(windows == view).all(dim=(2, 3)).nonzero() for view in patch.flatten(0, 1)])
+        disparities.add(step := int(corners[1, 1] - corners[0, 1]))
+        assert (corners - corners[0]).tolist() == [[step * u, step * v] for u in places for v in places]
+    assert disparities == set(range(-most, most + 1))
 
 
 def test_an_epoch_counts_the_published_crops(tmp_path):

@@ -3,14 +3,16 @@ from itertools import product
 import numpy as np
 import pytest
 import torch
+from fvcore.nn import FlopCountAnalysis
 from hypothesis import given
 from hypothesis import strategies as st
 from skimage.color import rgb2ycbcr
 from torch import nn
 from torch.testing import assert_close
 
-from challenge.data.bicubic import enlarge
+from challenge.data.bicubic import enlarge, shrink
 from challenge.data.geometry import orient
+from challenge.inference.projection import project, projection_flops
 from challenge.inference.tiling import TILINGS, Tiling, plan_tiles
 from challenge.inference.upscale import Inference, upscale_luma
 from challenge.inference.views import add_colour
@@ -98,3 +100,19 @@ def test_saved_views_have_the_given_luma_and_bicubic_chroma():
     chroma = enlarge(torch.from_numpy(rgb2ycbcr(low.numpy())[..., 1:]).movedim(-1, 0)).movedim(0, -1)
     np.testing.assert_allclose(saved[..., 0], 255 * luma, atol=0.5)
     np.testing.assert_allclose(saved[..., 1:], chroma, atol=0.5)
+
+
+@given(st.integers(1, 6), st.integers(1, 6))
+def test_projection_is_the_least_change_that_shrinks_to_the_input(h, w):
+    low, large = torch.rand(h, w), torch.rand(4 * h, 4 * w)
+    matrix = shrink(torch.eye(16 * h * w, dtype=torch.float64).unflatten(1, large.shape)).flatten(1).T
+    change = np.linalg.lstsq(matrix, (low - shrink(large)).flatten())[0]
+    np.testing.assert_allclose(project(large, low).flatten(), large.flatten().numpy() + change, atol=1e-5)
+
+
+def test_the_projections_flops_are_fvcores():
+    class Projection(torch.nn.Module):
+        forward = staticmethod(project)
+
+    inputs = torch.rand(5, 5, 12, 28), torch.rand(5, 5, 3, 7)
+    assert FlopCountAnalysis(Projection(), inputs).total() == projection_flops(3, 7)

@@ -24,9 +24,9 @@ STAGES = [
     "../cache/*/.partial-*",
     *(f"members/{name}/{file}" for name in MEMBERS for file in ["training.json", ".partial-*.pt", ".partial-*.safe*"]),
     ".partial-*.json",
-    "members/*/outputs/*/test/.partial-*",
+    "members/*/outputs/*/*/test/.partial-*",
     ".partial-*.npz",
-    "members/*/outputs/*/inference/.partial-*",
+    "members/*/outputs/*/*/inference/.partial-*",
     "submissions/.partial-*.zip",
 ]
 
@@ -84,7 +84,8 @@ def test_a_full_disk_gets_a_message_and_leaves_the_run_whole(untrained, lfsr):
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert f"cannot write run/{LATEST}" in message
-    assert {path for path, data in contents("run").items() if before.get(path) != data} == {Path("run/training.json")}
+    assert {path for path, data in before.items() if path.read_bytes() != data} == {Path("run/training.json")}
+    assert not [*Path("run").rglob(".partial-*")]
     lfsr(f"{TRAIN} --steps 4")
     assert read_checkpoint(Path("run", LATEST))["step"] == 4
 

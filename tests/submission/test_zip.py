@@ -151,7 +151,7 @@ def test_an_entry_that_expands_enormously_is_refused_unexpanded(method, message,
 
 
 def test_too_many_entries_are_one_fault(path, monkeypatch):
-    monkeypatch.setattr("submission.check._MOST_ENTRIES", 74)
+    monkeypatch.setattr("submission.archive._MOST_ENTRIES", 74)
     write_zip(path, PERFECT.items())
     assert faults(path) == ["it has 75 entries, past the limit of 74"]
 

@@ -59,7 +59,7 @@ def read_views(
         side = side if min(u, v) >= side else VIEWS
         result = np.empty((side, side, h, w, *convert(torch.zeros(1, 3, dtype=torch.float64)).shape[1:]), dtype)
         for place, piece in field.pieces(central(u, side), central(v, side)):
-            result[place] = convert(_to_rgb(piece, scene.path)).numpy()
+            result[place] = convert(to_rgb(piece, scene.path)).numpy()
         return result
 
 
@@ -68,7 +68,7 @@ def read_input(scene: Scene) -> Tensor:
     return torch.from_numpy(read_views(scene, lambda rgb: rgb, np.float64, as_input=True))
 
 
-def _to_rgb(piece: np.ndarray, path: Path) -> Tensor:
+def to_rgb(piece: np.ndarray, path: Path) -> Tensor:
     """Float64 in which 1 is white. Floats are neither scaled nor clipped, since bicubic overshoots."""
     colours = piece[..., : 3 if piece.shape[-1] >= 3 else 1]
     if colours.dtype.kind == "f":

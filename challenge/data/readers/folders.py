@@ -14,8 +14,16 @@ _BY_NUMBER = re.compile(r"input_cam(\d{1,5})", re.IGNORECASE)
 NAMES = "View_i_j, view_RR_CC, out_RR_CC_... or input_CamNNN"
 
 
+def _place(path: Path) -> tuple[int, int] | None:
+    """BasicLFSR saves a test scene's results as <scene>/views/<scene>_i_j."""
+    match = _BY_PLACE.fullmatch(path.stem)
+    if not match and path.parent.name == "views":
+        match = re.fullmatch(rf"{re.escape(path.resolve().parent.parent.name)}_(\d{{1,3}})_(\d{{1,3}})", path.stem)
+    return (int(match[1]), int(match[2])) if match else None
+
+
 def is_view(path: Path) -> bool:
-    named = _BY_PLACE.fullmatch(path.stem) or _BY_NUMBER.fullmatch(path.stem)
+    named = _place(path) or _BY_NUMBER.fullmatch(path.stem)
     return bool(named) and path.suffix.lower() in images.SUFFIXES
 
 
@@ -29,7 +37,7 @@ def view_files(folder: Path) -> list[list[Path]]:
     if not paths:
         raise Unreadable(folder, f"this folder has no views named {NAMES}.")
     numbers = {path: int(match[1]) for path in paths if (match := _BY_NUMBER.fullmatch(path.stem))}
-    places = {path: (int(match[1]), int(match[2])) for path in paths if (match := _BY_PLACE.fullmatch(path.stem))}
+    places = {path: place for path in paths if (place := _place(path))}
     if numbers and places:
         raise Unreadable(folder, f"{min(numbers).name} and {min(places).name} belong to two sets of views. Keep one.")
     if numbers:
@@ -50,7 +58,7 @@ def view_files(folder: Path) -> list[list[Path]]:
 
 
 def _name_like(other: Path, row: int, column: int) -> str:
-    prefix, digits = other.stem.split("_")[:2]
+    prefix, digits = (other.stem.split("_") if _BY_PLACE.fullmatch(other.stem) else other.stem.rsplit("_", 2))[:2]
     return f"{prefix}_{row:0{len(digits)}}_{column:0{len(digits)}}"
 
 

@@ -1,0 +1,1 @@
+"""The GTF paper's ablation studies, rerun under one budget."""

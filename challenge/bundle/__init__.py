@@ -1,0 +1,1 @@
+"""The final entry: all that the organisers ask for, in one folder."""

@@ -1,0 +1,24 @@
+"""A whole entry as one module in BasicLFSR's convention, for the organisers' own counter and test script."""
+
+from pathlib import Path
+
+from einops import rearrange
+from torch import Tensor, nn
+
+from challenge.bundle.manifest import read_manifest
+from challenge.inference.upscale import self_ensemble
+from models import VIEWS
+
+
+class MosaicEntry(nn.Module):
+    """Maps the mosaic (b, 1, 5h, 5w) as one tile, through every member and pass, and any projection."""
+
+    def __init__(self, bundle: Path) -> None:
+        super().__init__()
+        self.mix = read_manifest(bundle)[0]
+        self.networks = nn.ModuleList(member.network for member in self.mix.members)
+
+    def forward(self, mosaic: Tensor, info: object = None) -> Tensor:
+        low = rearrange(mosaic, "b 1 (u h) (v w) -> b u v h w", u=VIEWS, v=VIEWS)
+        outputs = [self_ensemble(member.network, low, member.inference.passes) for member in self.mix.members]
+        return rearrange(self.mix.combine(outputs, low), "b u v h w -> b 1 (u h) (v w)")

@@ -1,0 +1,1 @@
+"""What a packed track shows: a summary in the terminal, and an HTML page."""
