@@ -17,7 +17,7 @@ from tests.processes import assert_same_training
 
 pytestmark = pytest.mark.usefixtures("untrained")
 EXAMPLES = Path(__file__).parents[2] / "examples"
-TINY = 'model = "gtf"\nset = { channels = 6, reach = "null" }\n'
+TINY = 'model = "gtf"\nset = { channels = 6, heads = 1, depth = 1, reach = "null" }\n'
 ENTRY = f'track = 1\ndata = "data"\npreset = "quick"\nsteps = 2\n[members.a]\n{TINY}'
 OWN = """
 from torch import nn

@@ -106,7 +106,7 @@ def test_saved_views_have_the_given_luma_and_bicubic_chroma():
 def test_projection_is_the_least_change_that_shrinks_to_the_input(h, w):
     low, large = torch.rand(h, w), torch.rand(4 * h, 4 * w)
     matrix = shrink(torch.eye(16 * h * w, dtype=torch.float64).unflatten(1, large.shape)).flatten(1).T
-    change = np.linalg.lstsq(matrix, (low - shrink(large)).flatten())[0]
+    change = np.linalg.lstsq(matrix.numpy(), (low - shrink(large)).flatten().numpy())[0]
     np.testing.assert_allclose(project(large, low).flatten(), large.flatten().numpy() + change, atol=1e-5)
 
 

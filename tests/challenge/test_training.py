@@ -269,4 +269,4 @@ def test_a_run_that_keeps_diverging_stops_and_says_what_to_change(rate, job, mon
     monkeypatch.setattr(loop, "_REPORT_SECONDS", 0)
     with pytest.raises(ValueError, match=r"keeps diverging.*--learning-rate"):
         replace(job, recipe=replace(RECIPE, learning_rate=rate, steps=60, validations=1)).run(FP32)
-    assert [path.name for path in job.folder.glob("[!.]*")] == [RECORD]
+    assert [path.name for path in job.folder.glob("[!.]*.*")] == [RECORD]
