@@ -1,5 +1,8 @@
 ENVIRONMENT := $(or $(VIRTUAL_ENV),$(CONDA_PREFIX),.venv)
+VERSION := $(shell cat .python-version)
 PYTHON := "$(ENVIRONMENT)/bin/python"
+# Two processes share the cores, so idle threads must not spin.
+PYTEST := OMP_WAIT_POLICY=PASSIVE $(PYTHON) -m pytest -q --numprocesses 2 --dist loadfile
 
 # Paths reach the shell as variables, so any character in them is safe.
 path_option = $(if $($1),$2 "$$$1")
@@ -10,7 +13,8 @@ RUN_OPTIONS = $(call path_option,DATA,--data) $(call path_option,RUN,--run) $(ca
 
 # Installs when pyproject.toml has changed. The torch pin applies only where there is no torch to replace.
 define install
-	@test -x $(PYTHON) || python3 -m venv "$(ENVIRONMENT)"
+	@test -x $(PYTHON) || python$(VERSION) -m venv "$(ENVIRONMENT)" || \
+		{ echo "lfsr needs Python $(VERSION), with venv. Install it, or activate an environment that has it." >&2; exit 2; }
 	@cmp -s pyproject.toml "$(ENVIRONMENT)/.lfsr-$@" || { \
 		pin=$$($(PYTHON) -c "import importlib.util as u; print('' if u.find_spec('torch') else '-c constraints.txt')"); \
 		$(PYTHON) -m pip install $$pin --editable $1 >&2 && \
@@ -49,7 +53,7 @@ test: setup-dev
 	$(PYTHON) -m ruff format --check .
 	$(PYTHON) -m mypy
 	"$(ENVIRONMENT)/bin/lint-imports"
-	$(PYTHON) -m pytest -q -m "not slow"
+	$(PYTEST) -m "not slow"
 
 test-slow: setup-dev
-	$(PYTHON) -m pytest -q -m slow
+	$(PYTEST) -m slow

@@ -7,13 +7,10 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 import torch.distributed as dist
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 _PATIENCE = timedelta(hours=3)  # the others wait while one process decodes all scenes or writes a zip
 _PR_SET_PDEATHSIG = 1
@@ -68,7 +65,7 @@ def joined() -> Iterator[None]:
         _control = None
 
 
-def gather(value: T) -> list[T]:
+def gather[T](value: T) -> list[T]:
     """Every process's value, by rank. None returns before all have called it."""
     values = [value] * size()
     if is_joined():
@@ -85,13 +82,13 @@ def mean(*values: float) -> list[float]:
     return (totals / size()).tolist()
 
 
-def on_leader(work: Callable[[], R]) -> R:
+def on_leader[R](work: Callable[[], R]) -> R:
     """The others wait for its result."""
     results: list[Any] = gather(work() if leads() else None)
     return results[0]
 
 
-def share_out(work: Callable[[T], R], items: Sequence[T], watch: Callable[[Sequence[T]], Any] = iter) -> list[R]:
+def share_out[T, R](work: Callable[[T], R], items: Sequence[T], watch: Callable[[Sequence[T]], Any] = iter) -> list[R]:
     """Each process does its part, and all get every result. `watch` may wrap that part in a progress bar."""
     parts = gather([work(item) for item in watch(items[rank() :: size()])])
     return [parts[index % size()][index // size()] for index in range(len(items))]

@@ -5,11 +5,9 @@ import tomllib
 from dataclasses import fields, is_dataclass
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any, get_args, get_origin, get_type_hints
 
 from pydantic import TypeAdapter, ValidationError
-
-T = TypeVar("T")
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -23,7 +21,7 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise ValueError(f"{path}: this is not valid TOML: {error}.") from error
 
 
-def as_dataclass(kind: type[T], table: dict[str, Any], path: Path) -> T:
+def as_dataclass[T](kind: type[T], table: dict[str, Any], path: Path) -> T:
     try:
         # Strict JSON mode takes text for paths and arrays for tuples, but never text or a switch for a number.
         return TypeAdapter(kind).validate_json(json.dumps(_tidy(kind, table, path), default=str), strict=True)

@@ -7,13 +7,17 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
+from unittest import mock
 
 import thop
 import torch
-from fvcore.nn import FlopCountAnalysis
-from fvcore.nn.jit_handles import get_shape
 from thop.profile import register_hooks
 from torch import Tensor, nn
+
+# On import fvcore compiles two losses with torch.jit.script, which PyTorch 2.16 lacks. Its counter needs neither.
+with mock.patch.object(torch.jit, "script", lambda function: function, create=True):
+    from fvcore.nn import FlopCountAnalysis
+    from fvcore.nn.jit_handles import get_shape
 
 Rule = Callable[[Sequence[Sequence[int]]], int]  # from the shapes of an operator's inputs
 

@@ -5,6 +5,8 @@ import pytest
 import torch
 from hypothesis import settings
 
+import profiling  # noqa: F401  # which makes fvcore importable
+
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"  # read when Triton is imported
 

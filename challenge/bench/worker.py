@@ -4,11 +4,9 @@ import multiprocessing
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from typing import Any, TypeVar
+from typing import Any
 
 from challenge.allocator import use_huge_pages
-
-T = TypeVar("T")
 
 
 class Worker(ProcessPoolExecutor):
@@ -16,7 +14,7 @@ class Worker(ProcessPoolExecutor):
         # A spawned process would inherit this one's record of its peak memory.
         super().__init__(1, multiprocessing.get_context("forkserver"), use_huge_pages, (huge_pages,))
 
-    def call(self, function: Callable[..., T], *arguments: Any) -> T:
+    def call[T](self, function: Callable[..., T], *arguments: Any) -> T:
         try:
             return self.submit(function, *arguments).result()
         except BrokenProcessPool as error:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -23,7 +23,6 @@ from models import SCALE
 
 WHITE = 65535  # of the training luma
 _DECODERS = 4  # at once
-T = TypeVar("T")
 
 
 class Pair(NamedTuple):
@@ -110,7 +109,7 @@ def _centre(lf: np.ndarray) -> np.ndarray:
     return lf[len(lf) // 2, len(lf) // 2]
 
 
-def for_each(function: Callable[[Scene], T], scenes: Sequence[Scene]) -> list[T]:
+def for_each[T](function: Callable[[Scene], T], scenes: Sequence[Scene]) -> list[T]:
     """Decode several scenes at once."""
     workers = Parallel(min(cpu_count(), _DECODERS), prefer="threads", return_as="generator")
     results = workers(delayed(function)(scene) for scene in scenes)

@@ -21,7 +21,7 @@ def _views(lf: Tensor) -> np.ndarray:
 def _mean_of_views(scores: ArrayLike) -> float:
     """BasicLFSR holds the scores in float32, and divides their sum by the number of positive ones."""
     rounded = np.asarray(scores, np.float32)
-    return float(rounded.sum(dtype=np.float64) / max(np.count_nonzero(rounded > 0), 1))
+    return float(rounded.sum(dtype=np.float64) / max(int(np.count_nonzero(rounded > 0)), 1))
 
 
 def psnr(output: Tensor, truth: Tensor) -> float:

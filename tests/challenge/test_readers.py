@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import tifffile
 import torch
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from PIL import Image
 from torch.testing import assert_close
@@ -207,6 +207,7 @@ def read_altered(path, words, alter):
 
 
 @settings(max_examples=120)
+@example(form="TIFF with alpha", share=0.5)
 @given(form=st.sampled_from(list(FORMS)), share=st.floats(0, 1))
 def test_a_truncated_file_is_refused_or_has_lost_nothing(form, share, whole):
     views = read_altered(*whole[form], lambda data: data[: int(share * len(data))])

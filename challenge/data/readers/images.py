@@ -40,6 +40,8 @@ def _read_tiff(path: Path) -> np.ndarray:
         page = file.pages.first
         if math.prod(page.shaped[1:4]) > _MOST_PIXELS:
             raise Unreadable(path, f"this image has more than the limit of {_MOST_PIXELS:,} pixels.")
+        if max(np.add(page.dataoffsets, page.databytecounts)) > file.filehandle.size:  # tifffile would fill in zeros
+            raise EOFError
         decoded_to_rgb = page.photometric == kinds.YCBCR and page.compression == tifffile.COMPRESSION.JPEG
         if page.photometric not in (kinds.RGB, kinds.MINISBLACK) and not decoded_to_rgb:
             raise Unreadable(path, f"its colours are stored as {kinds(page.photometric).name}. Save it as RGB or grey.")
