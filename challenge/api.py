@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 from torch import Tensor
@@ -50,6 +50,11 @@ def upscale(
     precision: Precision = "auto",
 ) -> np.ndarray:
     """The central 5x5 views at 4x, as uint8: what `lfsr upscale` saves. It moves the network to the best device."""
+    if not isinstance(network, Network):
+        raise ValueError(f"network must come from `load`, and not be a {type(network).__name__}.")
+    for value, choices in [(tiling, get_args(Scheme)), (tta, (1, 8)), (precision, get_args(Precision))]:
+        if value not in choices:
+            raise ValueError(f"{value!r} is none of {choices}.")
     inference = make_inference(InferenceOptions(tiling=tiling, tta=tta, project=project), Inference())
     rgb, runtime = _views(light_field, "light_field"), choose_runtime(precision, network.config)
     return add_colour(upscale_luma(network.eval(), colour.luma(rgb), inference, runtime), rgb, runtime.device)
@@ -73,4 +78,6 @@ def _views(light_field: np.ndarray, name: str) -> Tensor:
 
 def _in_whole_blocks(views: Tensor) -> Tensor:
     h, w = (side - side % SCALE for side in views.shape[2:4])
+    if not h * w:
+        raise ValueError(f"Views need at least {SCALE}x{SCALE} pixels.")
     return views[:, :, :h, :w]

@@ -109,35 +109,39 @@ def train(options: verbs.Train) -> Report:
 
 def evaluate(options: verbs.Evaluate) -> Report:
     scenes = require_scenes(options.data, "test", Layout.parse(options.layout))
-    inference, runtime = make_inference(options, Inference()), choose_runtime(options.precision, options.model)
+    inference, loaded = make_inference(options, Inference()), _load_weights(options.weights, options.model)
+    runtimes = {network: choose_runtime(options.precision, network.config) for network, _ in loaded.values()}
 
     def apply(network: models.Network, _: Scene, low: Tensor) -> Tensor:
-        return upscale_luma(network, low, inference, runtime)
+        return upscale_luma(network, low, inference, runtimes[network])
 
     with ExitStack() as stack:
         saved = {str(path): Method(stack.enter_context(saved_outputs(path, scenes))) for path in options.outputs}
         networks = {
             str(path): Method(partial(apply, network), provenance, count_network(network.config, inference.passes))
-            for path, (network, provenance) in _load_weights(options.weights, options.model).items()
+            for path, (network, provenance) in loaded.items()
         }
         methods = {"bicubic": Method(lambda _, low: enlarge(low))} | networks | saved
         rows = score(methods, scenes)
-    protocol = [f"networks with {inference}, on {runtime}"] * bool(networks)
+    devices = " or ".join(dict.fromkeys(map(str, runtimes.values())))
+    protocol = [f"networks with {inference}, on {devices}"] * bool(networks)
     protocol += ["saved outputs by the Y of their images, as rounded there"] * bool(saved)
     counts = {name: method.counts for name, method in networks.items() if method.counts}
     return score_report(rows, counts, protocol, options.format, options.by)
 
 
-def _load_weights(paths: Sequence[Path], model_file: Path | None) -> dict[Path, Checkpoint]:
-    loaded = {path: models.load_with_provenance(path, model_file) for path in paths}
-    if model_file and not any(isinstance(network.config, models.UserConfig) for network, _ in loaded.values()):
-        raise ValueError(f"None of the --weights belongs to {model_file}. Give its weights, or leave out --model.")
+def _load_weights(paths: Sequence[Path], model_files: Sequence[Path]) -> dict[Path, Checkpoint]:
+    """A foreign checkpoint does not say which file it belongs to, so it goes with the first."""
+    files = {path: models.trained_with(path, model_files) or next(iter(model_files), None) for path in paths}
+    loaded = {path: models.load_with_provenance(path, file) for path, file in files.items()}
+    if model_files and not any(isinstance(network.config, models.UserConfig) for network, _ in loaded.values()):
+        raise ValueError(f"None of the --weights belongs to {model_files[0]}. Give its weights, or leave out --model.")
     return loaded
 
 
 def upscale(options: verbs.Upscale) -> Report:
-    inference, runtime = make_inference(options, Inference()), choose_runtime(options.precision, options.model)
     network, _ = _load_weights([options.weights], options.model)[options.weights]
+    inference, runtime = make_inference(options, Inference()), choose_runtime(options.precision, network.config)
     folders = output_folders(options.input, options.out, Layout.parse(options.layout))
     if len(folders) > 1:  # a damaged file should stop the job now, not hours in
         cluster.share_out(lambda scene: read_input(scene).shape, list(folders))
@@ -154,7 +158,10 @@ def budget(options: verbs.Budget) -> Report:
     names = options.model or (() if options.weights else TRACKS[2].members)
     configs = [(name, change_network(models.configure(name), parse_assignments(options.set))) for name in names]
     files = [Path(name) for name in names if models.is_model_file(name)]
-    loaded = {str(path): models.load(path, *files[:1]).config for path in options.weights}
+    loaded = {
+        str(path): models.load(path, models.trained_with(path, files) or next(iter(files), None)).config
+        for path in options.weights
+    }
     # A model file that has weights among these is counted with them, not again.
     configs = [(name, one) for name, one in configs if not (models.is_model_file(name) and one in loaded.values())]
     configs += loaded.items()

@@ -17,6 +17,7 @@ _OF_ONE_COMMAND = {"config", "dry_run", "only", "json"}
 _REPLACES = {
     "steps": {"steps", "minutes", "validations"},
     "minutes": {"steps", "minutes", "validations"},
+    "weights": {"weights", "trained_on"},
     "tiling": {"tiling", "overlap", "overlaps"},
     "tile": {"tile", "tiles", "overlap", "overlaps"},
     "overlap": {"overlap", "overlaps"},

@@ -17,7 +17,7 @@ from challenge.bench.worker import Worker
 from challenge.console import Report, say
 from challenge.data.scene import Scene
 from challenge.estimate import in_words, input_size, seconds_per_pixel, tiled_pixels, training_seconds
-from challenge.files import is_derived
+from challenge.files import file_digest, is_derived
 from challenge.inference.member import Member
 from challenge.inference.upscale import Inference
 from challenge.options import Precision, Run
@@ -82,7 +82,7 @@ def _stages(plan: Plan) -> Iterator[Stage]:
     if only:
         return
 
-    ready = {name for name in entry.members if name not in unfinished and plan.run.weights(name).exists()}
+    ready = {name for name in entry.members if name not in unfinished and _lies_ready(plan, name)}
     tuning = Tuning(plan.track, plan.run, entry, plan.data.validation)
     tuned = tuning.tune() if ready == set(entry.members) and tuning.is_done() else None
     for label, name, size in entry.variants():
@@ -100,6 +100,17 @@ def _stages(plan: Plan) -> Iterator[Stage]:
             yield Stage(f"pack {path.name}")
         else:
             yield Stage(f"pack {path.name}", "to do", pixels / _ZIP_PIXELS_A_SECOND, disk_bytes=_ZIP_BYTES * pixels)
+
+
+def _lies_ready(plan: Plan, name: str) -> bool:
+    """Finished weights may have changed since the run copied them."""
+    kept = plan.run.weights(name)
+    if name not in plan.finished or plan.lies_in_run(name) or not kept.exists():
+        return kept.exists()
+    with TemporaryDirectory(prefix="lfsr-") as scratch:
+        network, provenance = plan.finished[name]
+        models.save(network, copy := Path(scratch, kept.name), provenance)
+        return file_digest(copy) == file_digest(kept)
 
 
 def _training(job: Job, options: Run) -> Stage:

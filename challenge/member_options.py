@@ -43,6 +43,8 @@ class RecipeOptions:
             value = getattr(self, name)
             if value is not None and not (0 < value < math.inf or (value == 0 and name in _MAY_BE_ZERO)):
                 raise ValueError(f"{name} must be {'zero or more' if name in _MAY_BE_ZERO else 'above zero'}")
+        if self.selections == ():
+            raise ValueError("selections must name at least one")
         if not all(0 <= share < 1 for share in (*(self.betas or ()), self.ema_decay or 0)):
             raise ValueError("betas and ema_decay must be at least 0 and below 1")
 

@@ -215,13 +215,13 @@ class Train(TrainingOptions):
 
 @dataclass(frozen=True, kw_only=True)
 class OwnModel(InferenceOptions):
-    model: Path | None = None
-    """The .py file of your own network, which the weights belong to."""
+    model: tuple[Path, ...] = ()
+    """The .py files of your own networks, which the weights belong to."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.model and self.model.suffix != ".py":
-            raise ValueError(f"--model takes a .py file here, not {self.model}. Other weights say what they are.")
+        if odd := [path for path in self.model if path.suffix != ".py"]:
+            raise ValueError(f"--model takes a .py file here, not {odd[0]}. Other weights say what they are.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -252,6 +252,8 @@ class Ablate(TrainingOptions):
 
     run: Path | None = None
     """Default: runs/<data folder>-<preset>-ablation."""
+    minutes: float | None = None
+    """Training time, for each variant and seed."""
     study: tuple[Study, ...] = ()
     """Default: all."""
     seeds: int = 3

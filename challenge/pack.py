@@ -75,7 +75,7 @@ def pack(track: Track, run: RunFolder, entry: Entry) -> Packed:
 
 
 def _check_budget(track: Track, mix: Mix) -> str | None:
-    networks = [member.network.config for member in mix.members]
+    networks = [member.named for member in mix.members]
     return track.check_budget(networks, mix.members[0].inference.passes, project=mix.project)
 
 

@@ -9,7 +9,7 @@ from challenge.config import as_toml
 from challenge.console import Report, say
 from challenge.estimate import estimate_seconds, in_words
 from challenge.files import atomic
-from challenge.inference.member import keep_code
+from challenge.model_code import keep_code
 from challenge.options import TrainingOptions
 from challenge.pack import Packed, pack
 from challenge.plan import Plan
@@ -18,7 +18,7 @@ from challenge.report.summary import summarise
 from challenge.settings import choose_runtime
 from challenge.training.job import Job
 
-_HEADING = "# `lfsr run --config` with this file reruns the entry. Every run rewrites it, so edit a copy.\n"
+_HEADING = "# Give this to `lfsr run --config`. Its paths start from this folder, and every run rewrites it.\n"
 
 
 def run_plan(plan: Plan) -> Report:

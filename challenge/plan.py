@@ -15,10 +15,10 @@ from challenge.data.datasets import (
     require_scenes,
 )
 from challenge.data.scene import Layout, Scene
-from challenge.inference.member import model_file
 from challenge.inference.tiling import TILINGS
 from challenge.inference.upscale import Inference
 from challenge.member_options import MemberOptions
+from challenge.model_code import model_file, require_portable
 from challenge.options import Preset, Run, TrainingOptions
 from challenge.pack import DEMO_LABEL, UNOFFICIAL_LABEL, all_of, held_back
 from challenge.roster import list_members
@@ -77,7 +77,7 @@ _AS_GIVEN = "track", "data", "external", "layout", "preset", "precision", "compi
 
 
 def _spelled_out(job: Job, member: MemberOptions) -> MemberOptions:
-    settings, network = job.recipe.settings(), job.recipe.network
+    settings, network = replace(job.recipe, minutes=job.minutes_given()).settings(), job.recipe.network
     if job.recipe.loss != "ohem":
         del settings["hard_fraction"]
     changes = {} if isinstance(network, models.UserConfig) else network.settings()
@@ -104,14 +104,18 @@ def make_plan(options: Run, scratch: Path | None = None) -> Plan:
     external = _external_scenes(track, data, options.external, layout)
     _describe_data(data, demo=options.data is None, leaves_out=not track.unrestricted)
     members = list_members(track, run, options, has_external=bool(external))
+    left_out = [one for name, one in options.members.items() if name not in members and not one.weights]
     options = replace(options, preset=preset, members=members)
     finished = {name: _load_checkpoint(member) for name, member in members.items() if member.weights}
-    jobs = _jobs(track, run, options, preset, data, external)
+    jobs = _jobs(track, run, options, preset, data, external, sum(not one.sets_budget for one in left_out))
     plan = Plan(options, track, run, _entry(track, options), data, inputs, jobs, finished)
 
-    networks, inference = [plan.networks[name] for _, name, _ in plan.entry.variants()], plan.entry.inference
+    networks, inference = [(name, plan.networks[name]) for _, name, _ in plan.entry.variants()], plan.entry.inference
     if verdict := track.check_budget(networks, inference.passes, project=inference.project):
         say(verdict)
+    for config in plan.networks.values():
+        if isinstance(config, models.UserConfig):
+            require_portable(config)
     if unknown := set(options.only) - {job.name for job in jobs}:
         trained = ", ".join(job.name for job in jobs) or "nothing"
         raise ValueError(f"--only names {min(unknown)}, but this command trains {trained}.")
@@ -150,15 +154,21 @@ def _external_scenes(track: Track, data: TrainingData, folder: Path | None, layo
 
 
 def _jobs(
-    track: Track, run: RunFolder, options: Run, preset: Preset, data: TrainingData, external: Sequence[Scene]
+    track: Track,
+    run: RunFolder,
+    options: Run,
+    preset: Preset,
+    data: TrainingData,
+    external: Sequence[Scene],
+    left_out: int,
 ) -> list[Job]:
-    """Those with external data are a second round, which has the minutes again."""
+    """Those with external data are a second round, which has the minutes again. Members `left_out` keep their share."""
     jobs = []
     for with_external, scenes in {False: data.training, True: [*data.training, *external]}.items():
         members = {
             name: one for name, one in options.members.items() if not one.weights and one.external == with_external
         }
-        recipes = make_recipes(list(members.values()), preset, options, full_size=bool(track.budget))
+        recipes = make_recipes(list(members.values()), preset, options, full_size=bool(track.budget), others=left_out)
         for (name, member), recipe in zip(members.items(), recipes, strict=True):
             may_extend = options.sets_budget or member.sets_budget
             jobs.append(Job(name, run.member(name), recipe, scenes, data.validation, may_extend))

@@ -50,7 +50,7 @@ class RunFolder:
 
     def claim(self) -> AbstractContextManager[None]:
         """For all but training, which claims each member's folder."""
-        within = "submissions", "data/**", "members/*/outputs/**", "members/*/code/**"
+        within = "submissions", "data/**", "members/*/outputs/**"
         return claim(self.path, *within) if cluster.leads() else nullcontext()
 
     def member(self, name: str) -> Path:

@@ -45,11 +45,16 @@ def data_or_demo(options: TrainingOptions, demo: Path) -> Path:
 
 
 def make_recipes(
-    members: Sequence[MemberOptions], preset: Preset, options: TrainingOptions, *, full_size: bool = False
+    members: Sequence[MemberOptions],
+    preset: Preset,
+    options: TrainingOptions,
+    *,
+    full_size: bool = False,
+    others: int = 0,
 ) -> list[Recipe]:
-    """The preset's recipes, changed by the options and then by each member's own. Members share the minutes equally."""
+    """The preset's recipes, changed by the options and then by each member. They and `others` share the minutes."""
     minutes = options.minutes or (_DEMO_MINUTES if options.data is None and not options.steps else None)
-    sharing = sum(not member.sets_budget for member in members)
+    sharing = sum(not member.sets_budget for member in members) + others
     common = given(
         seed=options.seed,
         batch=options.batch,

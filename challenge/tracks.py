@@ -1,7 +1,7 @@
 """What each track allows, and its members."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import models
@@ -15,6 +15,8 @@ from profiling import Budget, Counts, Verdict, count
 EFFICIENCY_BUDGET = Budget(params=1_000_000, flops=20_000_000_000)
 BUDGET_INPUT = (1, 5, 5, 32, 32)
 
+type Named = tuple[str, models.NetworkConfig]  # a member, listed once for each of its tile sizes
+
 
 @dataclass(frozen=True, kw_only=True)
 class Track:
@@ -24,14 +26,13 @@ class Track:
     unrestricted: bool = False  # external data and pretrained weights are allowed
     reuses: int | None = None  # the track whose trained members also serve this one
 
-    def judge(self, networks: Sequence[models.NetworkConfig], passes: int, *, project: bool) -> Verdict | None:
+    def judge(self, networks: Sequence[Named], passes: int, *, project: bool) -> Verdict | None:
         """On the networks together, if this track has a budget."""
         if not self.budget:
             return None
-        counts = [count_network(network, passes) for network in networks]
-        return self.budget.judge(counts, projection_flops(*BUDGET_INPUT[-2:]) * project)
+        return self.budget.judge(count_members(networks, passes), projection_flops(*BUDGET_INPUT[-2:]) * project)
 
-    def check_budget(self, networks: Sequence[models.NetworkConfig], passes: int, *, project: bool) -> str | None:
+    def check_budget(self, networks: Sequence[Named], passes: int, *, project: bool) -> str | None:
         """The verdict in words. Raises unless it is a pass."""
         verdict = self.judge(networks, passes, project=project)
         if verdict and not verdict.within_budget:
@@ -70,6 +71,12 @@ TRACKS = {
     2: Track(number=2, members=("gtf_tiny",), budget=EFFICIENCY_BUDGET),
     3: Track(number=3, members=_ENSEMBLE, unrestricted=True, reuses=1),
 }
+
+
+def count_members(networks: Sequence[Named], passes: int) -> list[Counts]:
+    """A member's FLOPs count each time that it runs, and its parameters once."""
+    counts = [count_network(network, passes) for _, network in networks]
+    return [replace(one, params=0) if networks[i] in networks[:i] else one for i, one in enumerate(counts)]
 
 
 def count_network(config: models.NetworkConfig, passes: int = 1, size: tuple[int, int] = BUDGET_INPUT[-2:]) -> Counts:

@@ -37,6 +37,11 @@ class Tuned:
         return self.settings[self.search.setting]
 
     @property
+    def method(self) -> str:
+        tiles = {one.folder.name for one in self.members if one.inference.tiling != self.inference.tiling}
+        return str(self.inference) + f"; other tile sizes for {', '.join(sorted(tiles))}" * bool(tiles)
+
+    @property
     def groups(self) -> list[str]:
         return [scene.group for scene in self.scenes]
 
@@ -66,7 +71,7 @@ class Tuning:
         """The cheaper first. Projection is tried only where the budget has room for it."""
         projections = [self.entry.inference.project]
         if self.entry.may_project:
-            networks = [member.network.config for member in self.members]
+            networks = [member.named for member in self.members]
             verdict = self.track.judge(networks, self.entry.inference.passes, project=True)
             projections = [False] if verdict and not verdict.within_budget else [False, True]
         return [replace(one, project=choice) for one, choice in product(self.entry.inferences(), projections)]

@@ -3,7 +3,7 @@
 from models.network import SCALE, VIEWS, Network, NetworkConfig
 from models.registry import PUBLISHED, build, configure
 from models.user import UserConfig, is_model_file
-from models.weights import Provenance, load, load_with_provenance, save
+from models.weights import Provenance, load, load_with_provenance, save, trained_with
 
 __all__ = [
     "PUBLISHED",
@@ -19,4 +19,5 @@ __all__ = [
     "load",
     "load_with_provenance",
     "save",
+    "trained_with",
 ]

@@ -42,10 +42,17 @@ def _imports(file: Path) -> Iterator[tuple[int, list[str]]]:
 
 def _imported_files(file: Path, folders: list[Path]) -> Iterator[Path]:
     for level, parts in _imports(file):
+        if not level and parts[0] in _OURS and any(_hides(folder, parts[0]) for folder in folders):
+            raise ValueError(f"it imports its neighbour {parts[0]}, which is the name of a package of lfsr. Rename it")
         if level or parts[0] not in _OURS | sys.stdlib_module_names:
             for start, depth in product([file.parents[level - 1]] if level else folders, range(len(parts))):
                 stem = start.joinpath(*parts[: depth + 1])
                 yield from filter(Path.is_file, [stem.with_suffix(".py"), stem / "__init__.py"])
+
+
+def _hides(folder: Path, name: str) -> bool:
+    is_checkout = (folder / "models" / Path(__file__).name).exists()
+    return not is_checkout and ((folder / f"{name}.py").exists() or any(folder.glob(f"{name}/*.py")))
 
 
 def expose_neighbours(path: Path) -> None:

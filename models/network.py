@@ -27,6 +27,7 @@ class Network(nn.Module):
     """Maps luma (b, u, v, h, w) in [0, 1] to (b, u, v, 4h, 4w)."""
 
     blocks: nn.ModuleList
+    loads_weights = False  # as it is built, so training starts from pretrained ones
     in_basiclfsr_convention = False  # such networks expect whole 32x32 tiles, and some take nothing else
 
     def __init__(self, config: NetworkConfig) -> None:

@@ -58,6 +58,16 @@ def _cuda_meaning(device: torch.device) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def _noting_loads() -> Iterator[list[mock.MagicMock]]:
+    """Watches the usual ways to start from pretrained weights."""
+    with (
+        mock.patch.object(torch, "load", wraps=torch.load) as file,
+        mock.patch.object(nn.Module, "load_state_dict", autospec=True, side_effect=nn.Module.load_state_dict) as state,
+    ):
+        yield [file, state]
+
+
 def _import(config: UserConfig) -> ModuleType:
     name = f"_lfsr_model_{config.digest[:16]}"
     spec = importlib.util.spec_from_file_location(name, config.path)
@@ -72,7 +82,7 @@ class UserNetwork(Network):
     def __init__(self, config: UserConfig) -> None:
         super().__init__(config)
         self.path = config.path
-        with _blaming(self.path), _cuda_meaning(torch.device("cpu")):
+        with _blaming(self.path), _cuda_meaning(torch.device("cpu")), _noting_loads() as loads:
             file = _import(config)
             self.in_basiclfsr_convention = hasattr(file, "get_model")
             if self.in_basiclfsr_convention:
@@ -83,7 +93,7 @@ class UserNetwork(Network):
                 module = file.build() if hasattr(file, "build") else None
         if not isinstance(module, nn.Module):
             raise ValueError(f"{self.path} must define build(), or BasicLFSR's get_model(args), giving an nn.Module.")
-        self.module = module
+        self.module, self.loads_weights = module, any(load.called for load in loads)
 
     def checkpointed_blocks(self) -> list[nn.Module]:
         stacks = (child for child in self.module.children() if isinstance(child, nn.ModuleList | nn.Sequential))

@@ -4,7 +4,7 @@ import hashlib
 import json
 import pickle
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -85,6 +85,15 @@ def load_with_provenance(path: Path | str, model_file: Path | str | None = None)
     return network.eval(), provenance
 
 
+def trained_with(path: Path, model_files: Sequence[Path]) -> Path | None:
+    """Which of the files has the code that trained these weights. Only our own weight files tell."""
+    try:
+        config = _read_safetensors(path)[1].get("config")
+    except (safetensors.SafetensorError, OSError, ValueError):  # loading them says what is wrong
+        return None
+    return next((file for file in model_files if read_user_config(file).settings() == config), None)
+
+
 def _fill(state: Mapping[str, Tensor], description: dict[str, Any], own: UserNetwork | None) -> Network:
     architecture = description.get("architecture", "user" if own else None)
     if architecture is None:
@@ -100,6 +109,10 @@ def _fill(state: Mapping[str, Tensor], description: dict[str, Any], own: UserNet
         found, needed = (tuple(one[key].shape) if key in one else "absent" for one in (given, wanted))
         if found != needed:
             raise ValueError(f"they do not fit {own.path}: {key} is {found} in them, and {needed} there")
+    if description and description["config"] != own.config.settings():
+        raise ValueError(
+            f"they were trained with other code than {own.path} has now. Their run's folder `code` has the original"
+        )
     own.module.load_state_dict(given)
     return own
 

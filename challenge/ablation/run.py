@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any, get_args
@@ -66,14 +67,15 @@ def _jobs(
     variants: Sequence[Variant], seeds: range, preset: Preset, options: Ablate, run: RunFolder, data: TrainingData
 ) -> dict[tuple[Variant, int], Job]:
     """All take GTF's recipe, and keep their last weights: picking the best would flatter the noisier variants."""
-    members = [(variant, seed) for seed in seeds for variant in variants]
-    base = make_recipes([MemberOptions(model="gtf")] * len(members), preset, options)[0]
+    base = make_recipes([MemberOptions(model="gtf")], preset, options)[0]
     assert isinstance(base.network, GTFConfig)
     jobs = {}
-    for variant, seed in members:
+    for seed, variant in product(seeds, variants):
         recipe = replace(base, network=variant.network(base.network), loss=variant.loss, seed=seed, validations=1)
         name = f"{variant.name}_seed-{seed}"
         jobs[variant, seed] = Job(name, run.member(name), recipe, data.training, data.validation, options.sets_budget)
+    if odd := [job for job in jobs.values() if job.minutes_given() != base.minutes]:
+        raise ValueError(f"{odd[0].folder} had {odd[0].minutes_given()} minutes. Give the same, or choose a new --run.")
     return jobs
 
 

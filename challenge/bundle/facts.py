@@ -14,7 +14,7 @@ from challenge.inference.member import Member
 from challenge.inference.projection import projection_flops
 from challenge.pack import Packed
 from challenge.report.summary import summarise
-from challenge.tracks import BUDGET_INPUT, count_network
+from challenge.tracks import BUDGET_INPUT, count_members, count_network
 from challenge.training.job import RECORD
 from models.registry import architecture_of
 from profiling.timing import seconds_of
@@ -25,13 +25,14 @@ def gather_facts(packed: Packed, scene: Scene) -> dict[str, Any]:
     mix, low = packed.tuned.mix, colour.luma(read_input(scene))
     members = [_member_facts(member, weight) for member, weight in zip(mix.members, mix.weights, strict=True)]
     projection = projection_flops(*BUDGET_INPUT[-2:]) * mix.project
+    passes = packed.tuned.inference.passes
     mix.upscale(low[..., :8, :8])  # compiles kernels
     return {
         "track": packed.track.number,
         "label": packed.label,
         "members": members,
-        "inference": str(packed.tuned.inference),
-        "params": sum(one["counts"].params for one in members),
+        "inference": packed.tuned.method,
+        "params": sum(one.params for one in count_members([member.named for member in mix.members], passes)),
         "flops": sum(one["counts"].flops for one in members) + projection,
         "flops_complete": sum(one["counts"].flops_complete for one in members) + projection,
         "verdict": packed.verdict,

@@ -16,9 +16,13 @@ class MosaicEntry(nn.Module):
     def __init__(self, bundle: Path) -> None:
         super().__init__()
         self.mix = read_manifest(bundle)[0]
-        self.networks = nn.ModuleList(member.network for member in self.mix.members)
+        self.networks = nn.ModuleList({member.folder: member.network for member in self.mix.members}.values())
+        folders = list(dict.fromkeys(member.folder for member in self.mix.members))
+        self.order = [folders.index(member.folder) for member in self.mix.members]  # one may run at several tile sizes
 
     def forward(self, mosaic: Tensor, info: object = None) -> Tensor:
         low = rearrange(mosaic, "b 1 (u h) (v w) -> b u v h w", u=VIEWS, v=VIEWS)
-        outputs = [self_ensemble(member.network, low, member.inference.passes) for member in self.mix.members]
+        outputs = [
+            self_ensemble(self.networks[index], low, self.mix.members[0].inference.passes) for index in self.order
+        ]
         return rearrange(self.mix.combine(outputs, low), "b u v h w -> b 1 (u h) (v w)")

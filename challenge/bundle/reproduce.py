@@ -21,6 +21,8 @@ _ROUNDING = 0.1  # grey levels on average; another device's sums in 16 bits diff
 def reproduce_results(options: Reproduce) -> Report:
     mix, record = read_manifest(options.bundle)
     results, phase = options.bundle / record["results"], record["phase"]
+    if options.out.suffix.lower() != ".zip":
+        raise ValueError(f"--out must name a .zip file, not {options.out}.")
     if options.out.resolve() == results.resolve():
         raise ValueError(f"{results} is what the new zip is compared with. Choose another --out.")
     scenes = find_challenge_inputs(options.data, Layout.parse(record["layout"])).get(phase, [])

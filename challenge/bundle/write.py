@@ -15,7 +15,7 @@ from challenge.bundle.team import Team
 from challenge.console import Report
 from challenge.evaluation.markup import latex
 from challenge.files import writing
-from challenge.inference.member import keep_code
+from challenge.model_code import keep_code
 from challenge.pack import Packed
 from challenge.training.job import WEIGHTS
 from challenge.zips import name_in_zip

@@ -12,33 +12,13 @@ from torch import Tensor
 import models
 from challenge.data import store
 from challenge.data.scene import Scene
-from challenge.files import atomic, derive, file_digest, fingerprint, is_derived, read_record, write_record
+from challenge.files import derive, file_digest, fingerprint, is_derived
 from challenge.inference.upscale import Inference, upscale_luma
+from challenge.model_code import model_file
 from challenge.options import Precision
 from challenge.runtime import Runtime
 from challenge.settings import choose_runtime
 from challenge.training.job import WEIGHTS
-from models.neighbours import import_folders, source_files
-
-_CODE = "code.json"
-
-
-def model_file(folder: Path) -> Path | None:
-    """The member's own copy of the user's model file, if it has one."""
-    return folder / read_record(folder / _CODE)["file"] if (folder / _CODE).exists() else None
-
-
-def keep_code(folder: Path, config: models.NetworkConfig) -> None:
-    """Copy a user's model file and what it imports, so that the member outlives later edits of them."""
-    if not isinstance(config, models.UserConfig):
-        (folder / _CODE).unlink(missing_ok=True)
-        return
-    home = import_folders(config.path)[-1]
-    copies = {source: Path("code", source.relative_to(home)) for source in source_files(config.path)}
-    for source, copy in copies.items():
-        with atomic(folder / copy) as temporary:
-            temporary.write_bytes(source.read_bytes())
-    write_record(folder / _CODE, {"file": copies[config.path].as_posix()})
 
 
 @dataclass(frozen=True)
@@ -56,6 +36,10 @@ class Member:
         network, provenance = models.load_with_provenance(folder / WEIGHTS, model_file(folder))
         digest = fingerprint([file_digest(folder / WEIGHTS), network.config.settings()])
         return cls(label, folder, network, provenance, digest, replace(inference, project=False), precision)
+
+    @property
+    def named(self) -> tuple[str, models.NetworkConfig]:
+        return self.folder.name, self.network.config
 
     @cached_property
     def runtime(self) -> Runtime:

@@ -36,7 +36,7 @@ def summarise(packed: Packed) -> Report:
     if packed.track.budget:
         sizes = sorted({store.input_centre(scene).shape for scene in all_of(packed.inputs)})
         figures["flops_per_scene"] = {f"{w}x{h}": tuned.mix.scene_flops(h, w) for h, w in sizes}
-    lines = [f"Track {packed.track.number} of the run {packed.run.path}, with {tuned.inference}", ""]
+    lines = [f"Track {packed.track.number} of the run {packed.run.path}, with {tuned.method}", ""]
     lines += [score_table(figures).to_string(float_format="{:.3f}".format, na_rep=""), *score_notes(tuned, figures), ""]
     lines += [*budget_notes(packed, figures), *(f"Packed and checked {path}" for path in figures["zips"])]
     return Report("\n".join([*lines, *packed.warnings, *filter(None, [packed.label])]), figures)

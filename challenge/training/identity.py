@@ -20,5 +20,7 @@ def changed_settings(old: dict[str, Any], new: dict[str, Any]) -> Iterator[str]:
     for key in (key for key in new if key in old and old[key] != new[key]):
         if isinstance(new[key], dict):
             yield from changed_settings(old[key], new[key])
+        elif key == "digest":
+            yield "the code of its model file has changed; the folder `code` there has the original"
         else:
             yield f"{key} was {old[key]}, now {new[key]}"

@@ -18,6 +18,7 @@ from challenge.data import store
 from challenge.data.patches import PatchSampler
 from challenge.data.scene import Scene
 from challenge.files import atomic, claim, read_record, write_record
+from challenge.model_code import keep_code
 from challenge.runtime import Runtime
 from challenge.training.checkpoints import Checkpoints
 from challenge.training.curves import Curves
@@ -54,6 +55,13 @@ class Job:
         scenes = {"training": self.training, "validation": self.validation}
         return {"recipe": recipe} | {use: store.digests(scenes[use]) for use in scenes}
 
+    @cached_property
+    def _starting_weights(self) -> str | None:
+        network = self.recipe.network
+        if isinstance(network, models.UserConfig) and models.build(network).loads_weights:
+            return f"that {network.path.name} loads"
+        return None
+
     def is_finished(self) -> bool:
         """Raises where the folder holds another job, or files that cannot be resumed from."""
         weights, checkpoints = self.folder / WEIGHTS, Checkpoints(self.folder)
@@ -70,6 +78,12 @@ class Job:
             return True
         self._extends(record["recipe"], checkpoints.read())
         return False
+
+    def minutes_given(self) -> float | None:
+        """A finished job keeps the minutes that it had, although a new member leaves it a smaller share."""
+        if not self.is_finished():
+            return self.recipe.minutes
+        return read_record(self.folder / RECORD)["recipe"]["minutes"]
 
     def spent(self) -> float:
         """The share of the budget that the checkpoint has behind it."""
@@ -108,7 +122,7 @@ class Job:
 
     def run(self, runtime: Runtime) -> None:
         """Train, from the checkpoint if there is one."""
-        with claim(self.folder) if cluster.leads() else nullcontext():
+        with claim(self.folder, "code/**") if cluster.leads() else nullcontext():
             if cluster.on_leader(self.is_finished):  # another job may have done it since the run began
                 return
             compile = runtime.compiles(long_run=self._repays_compilation())
@@ -123,6 +137,8 @@ class Job:
                     f"{learner.growth:.3g} steps of the schedule."
                 )
             self._write_record(learner, finished=False)
+            if cluster.leads() and isinstance(self.recipe.network, models.UserConfig):
+                keep_code(self.folder, self.recipe.network)
             save, curves = partial(self._save, learner, checkpoints), Curves(self.folder, learner.step)
             train(self.name, learner, self.sampler, self.validation, save, curves.add)
             self._save_weights(learner)
@@ -165,6 +181,7 @@ class Job:
             training_sets=sorted({scene.set for scene in self.training}),
             training_scenes=list(self.identity["training"].values()),
             selection_scenes=list(self.identity["validation"].values()),
+            starting_weights=self._starting_weights,
             recipe=self.identity["recipe"],
             commit=_commit(),
         )

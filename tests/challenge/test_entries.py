@@ -12,8 +12,10 @@ from challenge.cli import main
 from challenge.config import with_config
 from challenge.options import Run
 from challenge.plan import make_plan
+from challenge.tracks import count_members
 from challenge.training.job import Job
 from tests.processes import assert_same_training
+from tests.scenes import write_scenes
 
 pytestmark = pytest.mark.usefixtures("untrained")
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -68,6 +70,7 @@ def test_a_member_overrides_the_file_and_the_command_line_overrides_both():
     for one in recipes(text, minutes=8, seed=0).values():
         assert (one.steps, one.minutes, one.seed, one.batch) == (None, 4, 0, 2)
     assert list(recipes(text, model=("a", "epit"))) == ["a", "epit"]
+    assert recipes(text.replace("steps = 2", "minutes = 6") + "[members.gtf]", model=("gtf",))["gtf"].minutes == 3
 
 
 def test_an_option_overrides_the_file_even_with_its_default_value(lfsr):
@@ -165,6 +168,12 @@ def test_a_dry_run_writes_nothing_and_knows_what_is_done(lfsr):
     assert min(stages["train a"][figure] for figure in ("seconds", "memory_bytes", "disk_bytes")) > 0
     assert not undone()
     assert undone("--steps 8")["train a"]["state"] == "25% done"
+    for depth in (1, 2):
+        models.save(models.build("epit", channels=4, depth=depth), "w.safetensors")
+        write(f'{entry}[members.w]\nweights = "w.safetensors"\ntrained_on = "EPFL"')
+        assert "validate w" in undone()
+        lfsr("run --config entry.toml")
+        assert not undone()
     write(f"{entry}[members.b]\n{TINY}")
     assert list(undone()) == [
         "train b",
@@ -173,3 +182,57 @@ def test_a_dry_run_writes_nothing_and_knows_what_is_done(lfsr):
         "fit the ensemble",
         "pack track1-val.zip",
     ]
+
+
+@pytest.mark.parametrize(
+    ("code", "message"),
+    [
+        ("import torch\nSHIFT = torch.load('{}/shift.pth')", "pretrained weights that own.py loads"),
+        ("SHIFT = float(open(__file__.replace('.py', '.txt')).read())", "fails when copied"),
+        ("from models.shift import SHIFT", "the name of a package of lfsr"),
+    ],
+)
+def test_a_model_file_that_cannot_enter_is_refused_before_training(code, message, lfsr):
+    write(OWN, "own.py"), write(code.format(Path.cwd()), "parts.py"), write("0", "parts.txt")
+    torch.save(torch.zeros(()), "shift.pth"), write("SHIFT = 0", "models/shift.py")
+    assert message in lfsr("run --track 1 --data data --preset quick --steps 1 --model own.py", fails=True)
+    assert not Path("runs").exists()
+
+
+def test_own_weights_go_with_the_code_that_trained_them_and_no_other(lfsr):
+    for name, shift in [("one", 0), ("two", 0.5)]:
+        write(OWN, f"{name}/own.py"), write(f"SHIFT = {shift}", f"{name}/parts.py")
+        lfsr(f"train --data data --preset quick --steps 1 --model {name}/own.py --run {name}/run")
+    weights = "--data data --weights one/run/weights.safetensors"
+    means = lfsr(f"evaluate {weights} two/run/weights.safetensors --model two/own.py one/own.py")["means"]
+    assert means[1]["psnr"] > 20 > 7 > means[2]["psnr"]
+    write("SHIFT = 0.25", "one/parts.py")
+    assert "trained with other code" in lfsr(f"evaluate {weights} --model one/own.py", fails=True)
+    assert len(lfsr(f"run --track 1 --preset quick {weights} --model one/run/code/own.py")["weights"]) == 1
+
+
+def test_a_configs_declaration_covers_only_its_own_weights(lfsr):
+    for name in ("mine", "theirs"):
+        models.save(models.build("epit", channels=4, depth=1), f"{name}.safetensors")
+    write('track = 1\ndata = "data"\nweights = "mine.safetensors"\ntrained_on = "EPFL"')
+    assert "count as pretrained" in lfsr("run --config entry.toml --weights theirs.safetensors", fails=True)
+
+
+def test_track_3_adds_a_round_on_external_data_to_the_members_of_track_1():
+    write_scenes(Path("more"), ["DLFD/training/s"], first_seed=30)
+    text = f"{ENTRY}[members.b]\n{TINY}external = true\n[members.lf_det]\nexternal = false"
+    assert list(recipes(text, track=3, external=Path("more"))) == ["a", "lf_det", "b", "a-external"]
+
+
+def test_the_resolved_config_has_the_minutes_that_a_member_got(lfsr):
+    entry = ENTRY.replace("steps = 2", "minutes = 0.002")
+    for text in (entry, f"{entry}[members.b]\n{TINY}"):
+        lfsr(f"run --config {write(text)} --run run")
+    members = tomllib.loads(Path("run/track1-resolved.toml").read_text())["members"]
+    assert (members["a"]["minutes"], members["b"]["minutes"]) == (0.002, 0.001)
+
+
+def test_a_network_at_two_tile_sizes_has_twice_the_flops_and_the_same_parameters():
+    config = models.configure("epit", channels=4, depth=1)
+    one, again, other = count_members([("a", config), ("a", config), ("b", config)], 1)
+    assert (again.params, again.flops, other) == (0, one.flops, one)

@@ -121,6 +121,12 @@ def test_an_ablation_pairs_its_seeds_and_resumes(lfsr, monkeypatch):
     assert "+0.13" in lfsr(command, text=True)
 
 
+def test_an_ablation_never_compares_across_budgets(lfsr):
+    command = "ablate --data data --preset quick --seeds 1 --crop 4 --study loss --minutes"
+    assert "for 0.002 minutes" in lfsr(f"{command} 0.002")["protocol"]
+    assert "had 0.002 minutes" in lfsr(f"{command} 0.001", fails=True)
+
+
 def test_python_gives_what_the_commands_do(lfsr):
     models.save(models.build("epit", channels=4, depth=1), "w.safetensors")
     truth = api.read("data/Lytro/test/real.mat")
@@ -134,3 +140,5 @@ def test_python_gives_what_the_commands_do(lfsr):
         api.score(views.astype(float), truth)
     with pytest.raises(ValueError, match="at least 5x5"):
         api.shrink(truth[0, 0])
+    with pytest.raises(ValueError, match="4 is none of"):
+        api.upscale(api.load("w.safetensors"), truth, tta=4)
