@@ -50,7 +50,7 @@ class Row:
 _PLAIN = Variant(diagonal="none", fusion="mean", ffn="mlp", loss="l1")
 _STEPS = [
     Row("EPIT", 32.40, Variant("epit", width=64, loss="l1")),
-    Row("+ macro-pixel prior, more blocks", 32.45, _PLAIN),
+    Row("+ macro-pixel prior, larger", 32.45, _PLAIN),
     Row("+ diagonal branch", 32.52, replace(_PLAIN, diagonal="paper")),
     Row("+ directional fusion", 32.56, Variant(ffn="mlp", loss="l1")),
     Row("+ topology-preserving feed-forward", 32.65, Variant(loss="l1")),
