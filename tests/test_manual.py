@@ -82,7 +82,9 @@ def lfsr_words(line):
     """The arguments that the line gives to lfsr, if it calls it."""
     words = shlex.split(line, comments=True)
     if words[0] == "make":
-        recipe = subprocess.check_output(["make", "--dry-run", *words[1:]], cwd=ROOT, text=True).replace("\\\n", "")
+        recipe = subprocess.check_output(
+            ["make", "--dry-run", "--no-print-directory", *words[1:]], cwd=ROOT, text=True
+        ).replace("\\\n", "")
         variables = dict(word.split("=", 1) for word in words[2:])
         words = shlex.split(re.sub(r"\$(\w+)", lambda name: variables[name[1]], recipe[recipe.rindex(" -m ") :]))
     if "challenge.pack" in words:
