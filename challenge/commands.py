@@ -130,10 +130,13 @@ def evaluate(options: verbs.Evaluate) -> Report:
     return score_report(rows, counts, protocol, options.format, options.by)
 
 
-def _load_weights(paths: Sequence[Path], model_files: Sequence[Path]) -> dict[Path, Checkpoint]:
+def _model_file_for(weights: Path, model_files: Sequence[Path]) -> Path | None:
     """A foreign checkpoint does not say which file it belongs to, so it goes with the first."""
-    files = {path: models.trained_with(path, model_files) or next(iter(model_files), None) for path in paths}
-    loaded = {path: models.load_with_provenance(path, file) for path, file in files.items()}
+    return models.trained_with(weights, model_files) or next(iter(model_files), None)
+
+
+def _load_weights(paths: Sequence[Path], model_files: Sequence[Path]) -> dict[Path, Checkpoint]:
+    loaded = {path: models.load_with_provenance(path, _model_file_for(path, model_files)) for path in paths}
     if model_files and not any(isinstance(network.config, models.UserConfig) for network, _ in loaded.values()):
         raise ValueError(f"None of the --weights belongs to {model_files[0]}. Give its weights, or leave out --model.")
     return loaded
@@ -158,10 +161,7 @@ def budget(options: verbs.Budget) -> Report:
     names = options.model or (() if options.weights else TRACKS[2].members)
     configs = [(name, change_network(models.configure(name), parse_assignments(options.set))) for name in names]
     files = [Path(name) for name in names if models.is_model_file(name)]
-    loaded = {
-        str(path): models.load(path, models.trained_with(path, files) or next(iter(files), None)).config
-        for path in options.weights
-    }
+    loaded = {str(path): models.load(path, _model_file_for(path, files)).config for path in options.weights}
     # A model file that has weights among these is counted with them, not again.
     configs = [(name, one) for name, one in configs if not (models.is_model_file(name) and one in loaded.values())]
     configs += loaded.items()

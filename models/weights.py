@@ -87,6 +87,8 @@ def load_with_provenance(path: Path | str, model_file: Path | str | None = None)
 
 def trained_with(path: Path, model_files: Sequence[Path]) -> Path | None:
     """Which of the files has the code that trained these weights. Only our own weight files tell."""
+    if not model_files:
+        return None
     try:
         config = _read_safetensors(path)[1].get("config")
     except (safetensors.SafetensorError, OSError, ValueError):  # loading them says what is wrong

@@ -16,13 +16,11 @@ class MosaicEntry(nn.Module):
     def __init__(self, bundle: Path) -> None:
         super().__init__()
         self.mix = read_manifest(bundle)[0]
-        self.networks = nn.ModuleList({member.folder: member.network for member in self.mix.members}.values())
-        folders = list(dict.fromkeys(member.folder for member in self.mix.members))
-        self.order = [folders.index(member.folder) for member in self.mix.members]  # one may run at several tile sizes
+        # A member that runs at several tile sizes must hold its parameters once.
+        by_folder = {member.folder: member.network for member in self.mix.members}
+        self.networks = nn.ModuleList(by_folder[member.folder] for member in self.mix.members)
 
     def forward(self, mosaic: Tensor, info: object = None) -> Tensor:
         low = rearrange(mosaic, "b 1 (u h) (v w) -> b u v h w", u=VIEWS, v=VIEWS)
-        outputs = [
-            self_ensemble(self.networks[index], low, self.mix.members[0].inference.passes) for index in self.order
-        ]
+        outputs = [self_ensemble(network, low, self.mix.members[0].inference.passes) for network in self.networks]
         return rearrange(self.mix.combine(outputs, low), "b u v h w -> b 1 (u h) (v w)")
