@@ -48,7 +48,7 @@ def with_tiny_networks(patch):
         return replace(recipe.changed(patch=4), network=models.configure(recipe.network, **sizes))
 
     patch.setattr("challenge.settings.preset_recipe", tiny)
-    patch.setattr("challenge.data.rendered._DEMO", [(name.rsplit("/", 1)[0], 1, 5, 64, 64) for name in SCENES])
+    patch.setattr("challenge.data.rendered.demo._DEMO", [(name.rsplit("/", 1)[0], 1, 5, 64, 64) for name in SCENES])
 
 
 @pytest.fixture(scope="module")

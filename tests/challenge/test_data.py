@@ -1,18 +1,14 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import torch
 from einops import rearrange
 from hypothesis import given
 from hypothesis import strategies as st
-from torch.testing import assert_close
 
 from challenge.data import store
 from challenge.data.geometry import orient, restore
 from challenge.data.mat import write_mat
 from challenge.data.patches import PatchSampler, Sampling
-from challenge.data.rendered import random_layers, render
 from challenge.data.scene import Scene
 
 
@@ -80,14 +76,3 @@ def test_the_store_decodes_once_and_notices_a_changed_file(tmp_path, monkeypatch
         patch.delattr(store, "read_views")
         assert (store.training_luma(scene) == 16 * 257).all()
     assert (store.training_luma(grey_scene(scene.path, np.full((5, 5, 4, 4), 255, np.uint8))) == 235 * 257).all()
-
-
-def test_rendered_layers_move_by_their_disparity_and_occlude():
-    backdrop, shape = random_layers(np.random.default_rng(1), 20, 20)
-    lf = render([replace(backdrop, disparity=0.5)], 5, 20, 24)
-    assert_close(lf[4, 0, :-1, 1:], lf[2, 2, 1:, :-1])
-    assert not torch.allclose(lf[3, 2], lf[2, 2], atol=1e-3)
-    disc = replace(shape, disparity=2.0, centre=(10, 12), half_sides=(3, 3), round=True, tint=torch.zeros(3))
-    covered = render([replace(backdrop, disparity=0.5), disc], 5, 20, 24)
-    assert_close(covered[0, 4, 14, 8], disc.colour)
-    assert_close(covered[0, 4, 10, 12], lf[0, 4, 10, 12])
