@@ -26,12 +26,17 @@ def content_faults(scene: str, shrunk: np.ndarray, inputs: Mapping[str, np.ndarr
         f"its channels are in the order {''.join('RGB'[channel] for channel in order)}": own[..., order]
         for order in permutations(range(3))
     }
-    errors = {fault: _error(shrunk, candidate) for fault, candidate in (others | orders).items()}
+    alternatives = others | orders
+    errors = {fault: _error(shrunk, candidate) for fault, candidate in alternatives.items()}
     likeliest = min(errors, key=errors.__getitem__)
-    if errors[likeliest] < _CLEARLY * _error(shrunk, own):
+    outputs, lows, rival = (lf.reshape(np.prod(GRID), -1) for lf in (shrunk, own, alternatives[likeliest]))
+    # A blank output is also nearer to some inputs than to others.
+    if errors[likeliest] < _CLEARLY * _error(shrunk, own) and len(_unlike(outputs, rival)) < len(rival):
         return [f"{scene}: {likeliest}"]
-    outputs, lows = (lf.reshape(np.prod(GRID), -1) for lf in (shrunk, own))
-    return [f"{scene}: {fault}" for fault in list(_unlike(outputs, lows)) or _misplaced(outputs, lows)]
+    if unlike := _unlike(outputs, lows):
+        views = "all views" if len(unlike) == len(lows) else ", ".join(unlike)
+        return [f"{scene}: the output does not resemble the input in {views}"]
+    return [f"{scene}: {fault}" for fault in _misplaced(outputs, lows)]
 
 
 def _error(a: np.ndarray, b: np.ndarray) -> float:
@@ -42,18 +47,15 @@ def _name(view: int) -> str:
     return "View_{}_{}".format(*divmod(view, GRID[1]))
 
 
-def _unlike(outputs: np.ndarray, lows: np.ndarray) -> Iterator[str]:
+def _unlike(outputs: np.ndarray, lows: np.ndarray) -> list[str]:
     """Blank, inverted or unrelated views. Each channel is centred, or a colour cast would pass for a likeness."""
     outputs, lows = (x - x.mean(axis=1, keepdims=True) for x in (y.reshape(len(y), -1, 3) for y in (outputs, lows)))
-    unlike = [
+    return [
         _name(view)
         for view, (output, low) in enumerate(zip(outputs, lows, strict=True))
         if low.std() > _LEAST_CONTRAST
         and (output * low).mean() <= _LEAST_CORRELATION * output.std() * low.std() + _NOISE
     ]
-    if unlike:
-        views = "all views" if len(unlike) == len(lows) else ", ".join(unlike)
-        yield f"the output does not resemble the input in {views}"
 
 
 def _misplaced(outputs: np.ndarray, lows: np.ndarray) -> Iterator[str]:

@@ -15,7 +15,7 @@ from challenge.data.colour import to_bytes
 from submission import check_zip, write_zip
 from tests.scenes import rendered
 
-TRUTH = {name: rendered(seed) for seed, name in enumerate(["Real/a & b.1", "Real/02", "Synth/01"], 1)}
+TRUTH = {name: rendered(seed) for seed, name in enumerate(["Real/a & b.1", "Real/02", "Synth/01"])}
 INPUTS = {name: shrink_colour(lf).numpy() for name, lf in TRUTH.items()}
 PERFECT = {name: to_bytes(lf).numpy() for name, lf in TRUTH.items()}
 VIEW = "Real/02/View_1_3.bmp"
