@@ -35,7 +35,7 @@ from challenge.member_options import MemberOptions
 from challenge.pack import Packed
 from challenge.pack import pack as pack_entry
 from challenge.pipeline import report_on, run_plan, train_unfinished
-from challenge.plan import Checkpoint, make_plan, prepare_training_data
+from challenge.plan import Checkpoint, load_sources, make_plan, prepare_training_data
 from challenge.runs import RunFolder, find_trained
 from challenge.settings import (
     change_network,
@@ -48,6 +48,7 @@ from challenge.settings import (
 from challenge.tracks import EFFICIENCY_BUDGET, TRACKS, count_network
 from challenge.training.job import RECORD, WEIGHTS, Job
 from challenge.zips import missing_halves, zip_faults
+from models.registry import architecture_of
 
 bench, ablate, reproduce = run_benchmarks, run_ablation, reproduce_results
 
@@ -92,13 +93,18 @@ def data(options: verbs.Data) -> Report:
 
 
 def train(options: verbs.Train) -> Report:
+    member = MemberOptions(
+        model=options.model,
+        set=parse_assignments(options.set),
+        **{name: getattr(options, name) for name in ("loss", "hard_fraction", "pretrain", "start", "teacher")},
+    )
     runtime = choose_runtime(options.precision, options.model, options.compile)
-    preset, changes = choose_preset(options, runtime), parse_assignments(options.set)
-    member = MemberOptions(model=options.model, set=changes, loss=options.loss, hard_fraction=options.hard_fraction)
+    preset = choose_preset(options, runtime)
     (recipe,) = make_recipes([member], preset, options)
-    say(f"{options.model} in {options.run}: preset {preset}, on {runtime}.")
+    name = options.model or architecture_of(recipe.network)
+    say(f"{name} in {options.run}: preset {preset}, on {runtime}.")
     data = prepare_training_data(options, RunFolder(options.run))
-    job = Job(options.model, options.run, recipe, data.training, data.validation, options.sets_budget)
+    job = Job(name, options.run, recipe, data.training, data.validation, options.sets_budget, *load_sources(member))
     train_unfinished([job], options)
 
     best, weights = max(read_record(job.folder / RECORD)["history"], key=lambda row: row["psnr"]), job.folder / WEIGHTS

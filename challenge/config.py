@@ -23,7 +23,7 @@ _REPLACES = {
     "overlap": {"overlap", "overlaps"},
     "overlaps": {"overlap", "overlaps"},
 }
-_OF_WHOLE_MEMBERS = {"model", "weights", "trained_on", "external"}
+_OF_WHOLE_MEMBERS = {"model", "weights", "trained_on", "external", "start"}
 
 
 def with_config(options: Run, named: Set[str]) -> Run:
@@ -51,6 +51,8 @@ def as_toml(options: Run, folder: Path) -> str:
     """For a file in `folder`. Paths within that folder are relative, so that it can move."""
 
     def plain(value: Any) -> Any:
+        if isinstance(value, tuple):
+            return list(map(plain, value))
         if isinstance(value, dict):
             return {key: plain(one) for key, one in value.items() if one not in (None, (), {})}
         if isinstance(value, Path) or (isinstance(value, str) and value.endswith(".py")):

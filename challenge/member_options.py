@@ -7,8 +7,7 @@ from typing import Any, Literal
 
 Selection = Literal["central", "spread", "uneven", "outer"]
 
-_COUNTS = "steps", "minutes", "epochs", "batch", "learning_rate", "patch", "epoch_stride", "micro_batch", "validations"
-_MAY_BE_ZERO = "seed", "refocus", "warmup_steps", "halving_epochs", "ema_decay", "validation_crop"
+_MAY_BE_ZERO = "seed", "refocus", "pretrain", "warmup_steps", "halving_epochs", "ema_decay", "validation_crop"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,7 +22,10 @@ class RecipeOptions:
     patch: int | None = None
     selections: tuple[Selection, ...] | None = None
     refocus: int | None = None
+    candidates: int | None = None
     epoch_stride: int | None = None
+    pretrain: float | None = None
+    rendered_scenes: int | None = None
     batch: int | None = None
     loss: Literal["l1", "ohem"] | None = None
     hard_fraction: float | None = None
@@ -39,10 +41,11 @@ class RecipeOptions:
     checkpoint_activations: bool | None = None
 
     def __post_init__(self) -> None:
-        for name in (*_COUNTS, *_MAY_BE_ZERO):
-            value = getattr(self, name)
-            if value is not None and not (0 < value < math.inf or (value == 0 and name in _MAY_BE_ZERO)):
+        for name, value in self.recipe().items():
+            if type(value) in (int, float) and not (0 < value < math.inf or (value == 0 and name in _MAY_BE_ZERO)):
                 raise ValueError(f"{name} must be {'zero or more' if name in _MAY_BE_ZERO else 'above zero'}")
+        if (self.pretrain or 0) > 1:
+            raise ValueError("pretrain is a share of the budget, so it must be at most 1")
         if self.selections == ():
             raise ValueError("selections must name at least one")
         if not all(0 <= share < 1 for share in (*(self.betas or ()), self.ema_decay or 0)):
@@ -61,15 +64,22 @@ class MemberOptions(RecipeOptions):
     model: str | None = None  # a network's name or a .py file; by default, the member's own name
     set: dict[str, Any] = field(default_factory=dict)  # changes to the network
     external: bool | None = None  # on Track 3: whether it also trains on the external sets
+    start: Path | None = None  # a checkpoint to fine-tune
+    teacher: tuple[Path, ...] = ()  # weight files, or run folders for their Track 1 members
     weights: Path | None = None  # a finished checkpoint, so nothing is trained
     trained_on: tuple[str, ...] = ()
     tiles: tuple[int, ...] = ()  # it joins the ensemble once for each size
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.weights and (self.set or any(value is not None for value in self.recipe().values())):
+        has_recipe = self.start or self.teacher or any(value is not None for value in self.recipe().values())
+        if self.weights and (self.set or has_recipe):
             raise ValueError("finished weights take no recipe and no `set`")
         if self.trained_on and not self.weights:
             raise ValueError("trained_on describes finished weights, and this member has none")
         if min(self.tiles, default=1) < 1:
             raise ValueError("tiles must be above zero")
+
+    @property
+    def code(self) -> str | None:
+        return self.model if self.model and self.model.endswith(".py") else None

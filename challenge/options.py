@@ -8,7 +8,7 @@ from tyro.conf import FlagCreatePairsOff, Positional, Suppress
 
 from challenge.member_options import MemberOptions
 
-Preset = Literal["quick", "paper"]
+Preset = Literal["quick", "fast", "paper"]
 Precision = Literal["auto", "bf16", "fp16", "fp32"]
 Scheme = Literal["even", "basiclfsr", "epsw"]
 Markup = Literal["text", "csv", "markdown", "latex"]
@@ -68,7 +68,7 @@ class TrainingOptions(Compute, Reading, Parallel):
     data: Path | None = None
     """A folder in the official layout. Default: rendered demo scenes."""
     preset: Preset | None = None
-    """Default: paper on a GPU with real data, else quick."""
+    """quick suits a CPU; fast has published sizes and our recipe. Default: paper on a GPU with data, else quick."""
     minutes: float | None = None
     """Training time, for all members together."""
     steps: int | None = None
@@ -98,7 +98,17 @@ class TrainingOptions(Compute, Reading, Parallel):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Run(TrainingOptions, InferenceOptions):
+class Sources(TrainingOptions):
+    pretrain: float | None = None
+    """The share of the budget to spend on rendered scenes first, up to 1. Only Track 3 allows it."""
+    start: Path | None = None
+    """A checkpoint to fine-tune. Only Track 3 allows it."""
+    teacher: tuple[Path, ...] = ()
+    """Distil the mean of these weight files, or of a run folder's Track 1 members."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run(Sources, InferenceOptions):
     """Train a track's members, fit their ensemble, and pack the checked zips. The same command resumes.
 
     Example: lfsr run --track 1 --data datasets
@@ -195,14 +205,15 @@ class Reproduce(Output):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Train(TrainingOptions):
+class Train(Sources):
     """Train one network into RUN/weights.safetensors. The same command resumes.
 
     Example: lfsr train --model gtf_tiny --data datasets --run runs/tiny --minutes 10
     """
 
-    model: str
-    """gtf, gtf_tiny, lf_det, lf_det_0312, lftransmamba (also _k6, _k24), epit, distg_ssr, or your own .py file."""
+    model: str | None = None
+    """parallax, gtf, gtf_tiny, lf_det, lf_det_0312, lftransmamba (also _k6, _k24), epit, distg_ssr, or your own
+    .py file. Required, unless --start has one of our networks."""
     run: Path
     """The folder to train in."""
     set: tuple[str, ...] = ()
@@ -211,6 +222,11 @@ class Train(TrainingOptions):
     """Default: the preset's."""
     hard_fraction: float | None = None
     """The share of pixels that the ohem loss keeps. Default: the preset's."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not (self.model or self.start):
+            raise ValueError("Which network? Give --model, or a checkpoint with --start.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -272,15 +288,15 @@ class Ablate(TrainingOptions):
 class Upscale(OwnModel):
     """Enlarge a light field 4x into OUT/View_u_v.png, or many into a folder each.
 
-    Example: lfsr upscale scene.mat --weights runs/tiny/weights.safetensors --out views
+    Example: lfsr upscale scene.mat --out views
     """
 
     input: Positional[Path]
     """A light field, as a file or a folder of views, or a folder of light fields."""
-    weights: Path
-    """Our weight file, or an author's checkpoint."""
     out: Path
     """The folder to write to."""
+    weights: Path | None = None
+    """Our weight file, or an author's checkpoint. Default: a small network that was trained on rendered scenes."""
 
 
 @dataclass(frozen=True, kw_only=True)

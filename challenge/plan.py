@@ -27,6 +27,7 @@ from challenge.runtime import Runtime
 from challenge.settings import choose_preset, data_or_demo, make_inference, make_recipes
 from challenge.tracks import TRACKS, Track
 from challenge.training.job import RECORD, Job
+from challenge.training.sources import Source
 
 Checkpoint = tuple[models.Network, models.Provenance]
 
@@ -171,13 +172,26 @@ def _jobs(
         recipes = make_recipes(list(members.values()), preset, options, full_size=bool(track.budget), others=left_out)
         for (name, member), recipe in zip(members.items(), recipes, strict=True):
             may_extend = options.sets_budget or member.sets_budget
-            jobs.append(Job(name, run.member(name), recipe, scenes, data.validation, may_extend))
+            jobs.append(Job(name, run.member(name), recipe, scenes, data.validation, may_extend, *load_sources(member)))
     return jobs
+
+
+def load_sources(member: MemberOptions) -> tuple[Source | None, list[Source]]:
+    """Its start and its teachers."""
+    teachers = []
+    for path in member.teacher:
+        if not path.is_dir():
+            teachers.append(Source.load(path.name, path, None))
+        elif entry := (run := RunFolder(path)).entry(1):
+            teachers += [Source.load(name, run.weights(name), model_file(run.member(name))) for name in entry.members]
+        else:
+            raise ValueError(f"{path} has no trained Track 1 to learn from. Run that first, or name weight files.")
+    return Source.load(member.start.name, member.start, member.code) if member.start else None, teachers
 
 
 def _entry(track: Track, options: Run) -> Entry:
     published = Inference(tiling=TILINGS["epsw"], self_ensemble=not track.budget)
-    inference = make_inference(options, published if options.preset == "paper" else Inference())
+    inference = make_inference(options, Inference() if options.preset == "quick" else published)
     tiling, overlaps = inference.tiling, options.overlaps
     if not overlaps and options.overlap is None and tiling.scheme == "even":
         overlaps = tiling.overlap, 2 * tiling.overlap
@@ -197,8 +211,7 @@ def _entry(track: Track, options: Run) -> Entry:
 
 def _load_checkpoint(member: MemberOptions) -> Checkpoint:
     assert member.weights
-    code = member.model if models.is_model_file(member.model) else None
-    network, provenance = models.load_with_provenance(member.weights, code)
+    network, provenance = models.load_with_provenance(member.weights, member.code)
     if member.trained_on and provenance.training_sets is None:  # a declaration never overrides a record
         provenance = replace(provenance, training_sets=sorted(member.trained_on))
     return network, provenance

@@ -17,14 +17,16 @@ from challenge.tracks import Track
 _NAME = re.compile(r"\w[\w .+-]*(?<![ .])")  # it names a folder
 _ROWS = "bicubic", "plain_mean", "fitted", "leave_one_out"  # of the table of scores
 
+type Named = tuple[str, MemberOptions]
+
 
 def list_members(track: Track, run: RunFolder, options: Run, *, has_external: bool) -> dict[str, MemberOptions]:
     """By name. Each has a model or weights, and each that trains says whether on external data."""
     members: dict[str, MemberOptions] = {}
-    finished = list(_extra_checkpoints(options))
+    checkpoints = list(_checkpoints(options))
     for name, member in [
-        *_main_members(track, run, options, has_external, {one.model for _, one in finished}),
-        *finished,
+        *_main_members(track, run, options, has_external, {one.model for _, one in checkpoints}),
+        *checkpoints,
     ]:
         if not _NAME.fullmatch(name) or name in _ROWS:
             raise ValueError(f"A member cannot be called {name!r}. Choose another name, of letters, digits and _.+-")
@@ -39,20 +41,14 @@ def list_members(track: Track, run: RunFolder, options: Run, *, has_external: bo
 
 def _main_members(
     track: Track, run: RunFolder, options: Run, has_external: bool, taken: Set[str | None]
-) -> Iterator[tuple[str, MemberOptions]]:
-    """Model files that are `taken` came to go with finished weights, and are not trained."""
-    replaced = options.weights and not track.unrestricted
+) -> Iterator[Named]:
+    """Model files that are `taken` came to go with a checkpoint, and are not trained from scratch."""
+    replaced = (options.weights and not track.unrestricted) or options.start
     chosen = options.model or options.members or (() if replaced else track.members)
-    named = [
-        (one, options.members[one]) if one in options.members else _named(one) for one in chosen if one not in taken
-    ]
-    named = [(name, one if one.weights else replace(one, model=one.model or name)) for name, one in named]
-    if earlier := track.reuses and not (options.model or options.members) and run.entry(track.reuses):
-        say(f"Reusing Track {track.reuses}'s members as they are: {', '.join(earlier.members)}.")
-        for name in earlier.members:
-            code, tiles = model_file(run.member(name)), tuple(earlier.tiles.get(name, ()))
-            yield name, MemberOptions(weights=run.weights(name), model=str(code) if code else None, tiles=tiles)
-    else:
+    named = [_with_sources(*_chosen(one, options), options) for one in chosen if one not in taken]
+    reused = [] if options.model or options.members else _reused(track, run)
+    yield from reused
+    if not reused or options.pretrain or options.teacher:
         yield from named
     if has_external:
         yield from (
@@ -62,19 +58,49 @@ def _main_members(
         )
 
 
-def _named(model: str) -> tuple[str, MemberOptions]:
-    return Path(model).stem if models.is_model_file(model) else model, MemberOptions(model=model)
+def _reused(track: Track, run: RunFolder) -> list[Named]:
+    earlier = run.entry(track.reuses) if track.reuses else None
+    if not earlier:
+        return []
+    say(f"Reusing Track {track.reuses}'s members as they are: {', '.join(earlier.members)}.")
+
+    def finished(name: str) -> MemberOptions:
+        code, tiles = model_file(run.member(name)), tuple(earlier.tiles.get(name, ()))
+        return MemberOptions(weights=run.weights(name), model=str(code) if code else None, tiles=tiles)
+
+    return [(name, finished(name)) for name in earlier.members]
 
 
-def _extra_checkpoints(options: Run) -> Iterator[tuple[str, MemberOptions]]:
+def _chosen(model: str, options: Run) -> Named:
+    member = options.members.get(model)
+    if member is None:
+        return Path(model).stem if models.is_model_file(model) else model, MemberOptions(model=model)
+    return model, member if member.weights or member.start else replace(member, model=member.model or model)
+
+
+def _with_sources(name: str, member: MemberOptions, options: Run) -> Named:
+    """Under another name, so that it can share a run with the member that learned from the data alone."""
+    if options.pretrain and member.pretrain is None and not member.weights:
+        name, member = f"{name}-pretrained", replace(member, pretrain=options.pretrain)
+    if options.teacher and not (member.teacher or member.weights):
+        name, member = f"{name}-distilled", replace(member, teacher=options.teacher)
+    return name, member
+
+
+def _checkpoints(options: Run) -> Iterator[Named]:
     """Named by their content too, since many are called weights.safetensors."""
     files = {Path(model): model for model in options.model if models.is_model_file(model)}
-    for path in options.weights:
+
+    def describe(path: Path, *also: object) -> tuple[str, str | None]:
         if not path.is_file():
             raise FileNotFoundError(f"{path}: there is no such weight file.")
-        stem, tag = re.sub(r"\W", "_", path.stem), fingerprint([file_digest(path), sorted(options.trained_on)])[:8]
+        stem, tag = re.sub(r"\W", "_", path.stem), fingerprint([file_digest(path), *also])[:8]
         code = models.trained_with(path, list(files))
-        yield (
-            f"{stem}-{tag}",
-            MemberOptions(weights=path, model=files[code] if code else None, trained_on=options.trained_on),
-        )
+        return f"{stem}-{tag}", files[code] if code else None
+
+    for path in options.weights:
+        name, code = describe(path, sorted(options.trained_on))
+        yield name, MemberOptions(weights=path, model=code, trained_on=options.trained_on)
+    if options.start:
+        name, code = describe(options.start)
+        yield _with_sources(f"{name}-tuned", MemberOptions(start=options.start, model=code), options)

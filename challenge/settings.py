@@ -17,8 +17,9 @@ from challenge.inference.upscale import Inference
 from challenge.member_options import MemberOptions
 from challenge.options import InferenceOptions, Precision, Preset, TrainingOptions
 from challenge.runtime import Runtime
-from challenge.training.presets import preset_recipe
+from challenge.training.presets import fine_tuning, preset_recipe
 from challenge.training.recipe import Recipe
+from models.registry import architecture_of
 
 _DEMO_MINUTES = 3.0  # for all members together
 _STEPS_PER_VALIDATION = 200  # at least, so that a short run is not mostly validation
@@ -64,7 +65,10 @@ def make_recipes(
     )
 
     def make(member: MemberOptions) -> Recipe:
-        recipe = preset_recipe(preset, str(member.model), full_size=full_size)
+        start = models.load(member.start, member.code).config if member.start else None
+        model = architecture_of(start) if start and not member.model else str(member.model)
+        recipe = preset_recipe(preset, model, full_size=full_size)
+        recipe = fine_tuning(recipe, start) if start else recipe
         if member.sets_budget or (member.epochs and not options.sets_budget):
             recipe = replace(recipe, steps=member.steps, minutes=member.minutes)
         elif minutes or options.steps:
@@ -75,7 +79,10 @@ def make_recipes(
         recipe = recipe.changed(**common | given(**member.recipe()))
         if member.hard_fraction and recipe.loss != "ohem":
             raise ValueError(f"A hard fraction needs the loss ohem; this recipe's loss is {recipe.loss}.")
-        return replace(recipe, network=change_network(recipe.network, member.set))
+        network = change_network(recipe.network, member.set)
+        if start and network != start:
+            raise ValueError(f"{member.start} fixes the network's settings, so `set` cannot change them.")
+        return replace(recipe, network=network)
 
     return [make(member) for member in members]
 

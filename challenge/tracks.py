@@ -57,7 +57,7 @@ class Track:
                 f"{refusal}: weights of unknown origin count as pretrained. Use Track 3 or, if they were trained from "
                 "scratch on the permitted sets, name those with --trained-on."
             )
-        if source := origin.starting_weights or origin.teacher:
+        if source := origin.pretrained_source:
             raise ValueError(f"{refusal}: it learned from the pretrained weights {source}. Use Track 3.")
         if external := set(origin.training_sets) - OFFICIAL_SETS - {scene.set for scene in data.training}:
             raise ValueError(

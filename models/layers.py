@@ -35,7 +35,7 @@ def _autocast_device(tensor: Tensor) -> str:
     return "cuda" if tensor.is_cuda else "cpu"
 
 
-def _compute_dtype(tensor: Tensor) -> torch.dtype:
+def compute_dtype(tensor: Tensor) -> torch.dtype:
     device = _autocast_device(tensor)
     return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else tensor.dtype
 
@@ -43,6 +43,16 @@ def _compute_dtype(tensor: Tensor) -> torch.dtype:
 def in_fp32(tensor: Tensor, wanted: bool = True) -> AbstractContextManager[object]:
     """Suspends autocast on the tensor's device."""
     return torch.autocast(_autocast_device(tensor), enabled=False) if wanted else nullcontext()
+
+
+def convolve(grid: Tensor, weight: Tensor, bias: Tensor | None = None, layer: nn.Conv2d | None = None) -> Tensor:
+    """Of (..., rows, columns, c), with zero padding. The `layer` that owns the weight is called, so thop sees it."""
+    images = grid.flatten(0, -4).contiguous()
+    if winograd.pays(images, weight) and (not layer or (layer.stride, layer.groups) == ((1, 1), 1)):
+        output = winograd.convolve(images, weight)
+        return (output if bias is None else output + bias).unflatten(0, grid.shape[:-3])
+    plain = layer or partial(F.conv2d, weight=weight, bias=bias, padding=[side // 2 for side in weight.shape[2:]])
+    return plain(images.permute(0, 3, 1, 2)).permute(0, 2, 3, 1).unflatten(0, grid.shape[:-3])
 
 
 class GridConv(nn.Module):
@@ -64,10 +74,7 @@ class GridConv(nn.Module):
         self.conv = nn.Conv2d(inputs, outputs, size, stride, padding, groups=groups, bias=bias)
 
     def forward(self, grid: Tensor) -> Tensor:
-        images = grid.flatten(0, -4).contiguous()
-        if winograd.pays(images, self.conv):
-            return winograd.convolve(images, self.conv.weight).unflatten(0, grid.shape[:-3])
-        return self.conv(images.permute(0, 3, 1, 2)).permute(0, 2, 3, 1).unflatten(0, grid.shape[:-3])
+        return convolve(grid, self.conv.weight, self.conv.bias, self.conv)
 
 
 class InputConv(GridConv):
@@ -79,7 +86,7 @@ class InputConv(GridConv):
     def forward(self, grid: Tensor) -> Tensor:
         with in_fp32(grid):
             features = super().forward(grid)
-        return features.to(_compute_dtype(features))
+        return features.to(compute_dtype(features))
 
 
 class ChannelNorm(nn.LayerNorm):
@@ -87,7 +94,7 @@ class ChannelNorm(nn.LayerNorm):
         if not (torch.is_grad_enabled() or torch.compiler.is_compiling()) and triton_applies(tokens):
             from models.kernels.norm_gpu import normalise
 
-            return normalise(tokens, self, _compute_dtype(tokens))
+            return normalise(tokens, self, compute_dtype(tokens))
         # fvcore, which the organisers count with, fails on a norm of more than five axes.
         return super().forward(tokens.flatten(0, -2)).view_as(tokens)
 

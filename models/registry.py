@@ -13,10 +13,12 @@ from models.gtf import GTF, GTF_TINY, GTFConfig
 from models.lf_det import LF_DET_0312, LFDET, LFDETConfig
 from models.lftransmamba import LFTRANSMAMBA_K6, LFTRANSMAMBA_K24, LFTransMamba, LFTransMambaConfig
 from models.network import Network, NetworkConfig
+from models.parallax import Parallax, ParallaxConfig
 from models.user import UserConfig, UserNetwork, is_model_file, read_user_config
 
 # Weight files store these names.
 ARCHITECTURES: dict[str, tuple[type[NetworkConfig], Callable[[Any], Network]]] = {
+    "parallax": (ParallaxConfig, Parallax),
     "gtf": (GTFConfig, GTF),
     "lf_det": (LFDETConfig, LFDET),
     "lftransmamba": (LFTransMambaConfig, LFTransMamba),
@@ -26,6 +28,7 @@ ARCHITECTURES: dict[str, tuple[type[NetworkConfig], Callable[[Any], Network]]] =
 }
 
 PUBLISHED: dict[str, NetworkConfig] = {
+    "parallax": ParallaxConfig(),
     "gtf": GTFConfig(),
     "gtf_tiny": GTF_TINY,
     "lf_det": LFDETConfig(),

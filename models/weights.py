@@ -31,8 +31,17 @@ class Provenance:
     selection_scenes: list[str] = field(default_factory=list)  # the same, of the scenes that chose these weights
     starting_weights: str | None = None  # None is a random start
     teacher: str | None = None
+    teacher_from_scratch: bool = False  # then all that it saw is listed above
     recipe: dict[str, Any] = field(default_factory=dict)
     commit: str | None = None
+
+    @property
+    def pretrained_source(self) -> str | None:
+        return self.starting_weights or (None if self.teacher_from_scratch else self.teacher)
+
+    @property
+    def is_from_scratch(self) -> bool:
+        return self.training_sets is not None and not self.pretrained_source
 
 
 def _checksum(state: Mapping[str, Tensor]) -> str:

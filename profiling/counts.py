@@ -28,7 +28,7 @@ _CHEAP = frozenset(
         "add sub rsub mul div neg abs addcmul lerp pow sqrt rsqrt square reciprocal exp log log1p sin cos remainder",
         "leaky_relu prelu gelu silu sigmoid tanh softplus softmax log_softmax clamp maximum minimum where",
         "eq ne lt le gt ge sum mean amax amin var std",
-        "clone copy fill expand_as view_as flip roll repeat pad unflatten movedim",
+        "clone copy fill expand_as view_as numpy_T mT flip roll repeat pad unflatten movedim",
         "gather index_select index_add col2im im2col",
         "pixel_shuffle pixel_unshuffle upsample_bicubic2d avg_pool2d max_pool2d",
     )

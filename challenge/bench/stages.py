@@ -92,7 +92,7 @@ def _training_stand_ins(options: Bench, folder: Path) -> list[Scene]:
 
 def _first_batch(scenes: list[Scene], patch: int) -> None:
     store.prepare(scenes, [])
-    next(PatchSampler(scenes, Sampling(patch=patch), seed=0).batches(0, 4, best_device()))
+    next(PatchSampler.of_scenes(scenes, Sampling(patch=patch), seed=0).batches(0, 4, best_device()))
 
 
 class _TimedLearner(Learner):
@@ -109,8 +109,9 @@ def _loop_overhead(options: Bench, scenes: list[Scene], folder: Path) -> float:
     """Waiting for patches, and logging, as a share of the steps. The quick preset's short steps are the worst case."""
     recipe = replace(preset_recipe("quick", options.model), steps=1, minutes=None, validations=0)
     learner = _TimedLearner(recipe, choose_runtime(options.precision, options.model))
-    sampler, log = PatchSampler(scenes, recipe.sampling, seed=0), Curves(folder, 0).add
-    loop = partial(train, "Timing the loop", learner, sampler, [], lambda: None, log)
+    sampler, log = PatchSampler.of_scenes(scenes, recipe.sampling, seed=0), Curves(folder, 0).add
+    batches = sampler.batches(0, learner.batch, learner.runtime.device)
+    loop = partial(train, "Timing the loop", learner, batches, sampler.epoch, [], lambda: None, log)
     loop()  # compiles kernels
     learner.recipe, learner.learning_seconds = replace(recipe, steps=1 + _LOOP_STEPS), 0.0
     return seconds_of(loop, learner.runtime.device) / learner.learning_seconds - 1

@@ -1,9 +1,10 @@
 """Training patches, cut at random from the store. A patch depends on nothing but the seed and its index."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count, pairwise
+from operator import itemgetter
 
 import numpy as np
 import torch
@@ -25,20 +26,30 @@ class Sampling:
     patch: int = 32  # low-resolution pixels a side
     selections: tuple[Selection, ...] = ("central",)  # a 5x5 scene has only the central one
     refocus: int = 0  # the most high-resolution pixels by which a patch's disparity is raised or lowered
+    candidates: int = 1  # crops drawn for each patch; the one with the most detail is taken
     epoch_stride: int = 64  # high-resolution pixels between the crops that an epoch counts
 
 
 class PatchSampler:
-    def __init__(self, scenes: Sequence[Scene], sampling: Sampling, seed: int) -> None:
+    @classmethod
+    def of_scenes(cls, scenes: Sequence[Scene], sampling: Sampling, seed: int) -> "PatchSampler":
+        return cls(((scene.path, store.training_luma(scene)) for scene in scenes), sampling, seed)
+
+    @classmethod
+    def of_rendered(cls, scenes: int, sampling: Sampling, seed: int) -> "PatchSampler":
+        lumas = (("A rendered scene", luma) for luma in store.rendered_lumas(scenes))
+        return cls(lumas, replace(sampling, selections=("central",)), seed)
+
+    def __init__(self, lumas: Iterable[tuple[object, np.memmap]], sampling: Sampling, seed: int) -> None:
         self.size, self.refocus, self.seed = SCALE * sampling.patch, sampling.refocus, seed
+        self.candidates = sampling.candidates
         self.sources: list[tuple[str, list[int]]] = []  # file names, as each open map would hold a descriptor
         crops = []
-        for scene in scenes:
-            luma = store.training_luma(scene)
+        for name, luma in lumas:
             side, _, h, w = luma.shape
             if min(h, w) < self.size:
                 raise ValueError(
-                    f"{scene.path}: views of {w}x{h} pixels are smaller than this recipe's patches of "
+                    f"{name}: views of {w}x{h} pixels are smaller than this recipe's patches of "
                     f"{self.size}x{self.size}. Remove the scene, or use another preset."
                 )
             for views in filter(None, (select_views(selection, side) for selection in sampling.selections)):
@@ -49,16 +60,22 @@ class PatchSampler:
 
     def __getitem__(self, index: int) -> Tensor:
         random = np.random.default_rng([self.seed, index])
+        _, cut = max((self._draw(random) for _ in range(self.candidates)), key=itemgetter(0))
+        return orient(torch.from_numpy(cut().astype(np.float32) / store.WHITE), int(random.integers(ORIENTATIONS)))
+
+    def _draw(self, random: np.random.Generator) -> tuple[float, Callable[[], np.ndarray]]:
+        """A random crop's detail, by its centre view, and what cuts all its views."""
         path, views = self.sources[np.searchsorted(self.ends, random.integers(self.epoch), side="right")]
-        luma = np.load(path, mmap_mode="r")
-        places = (np.array(views) - views[len(views) // 2]) // np.gcd.reduce(np.diff(views))
+        luma, middle = np.load(path, mmap_mode="r"), len(views) // 2
+        places = (np.array(views) - views[middle]) // np.gcd.reduce(np.diff(views))
         most = min(self.refocus, (min(luma.shape[2:]) - self.size) // np.ptp(places))
         shifts = places * (random.integers(-most, most + 1) if most else 0)
         shifts -= shifts.min()
         rows, columns = (random.integers(side - self.size - shifts.max() + 1) + shifts for side in luma.shape[2:])
         windows = sliding_window_view(luma, (self.size, self.size), axis=(2, 3))
-        crop = windows[np.array(views)[:, None], views, rows[:, None], columns]
-        return orient(torch.from_numpy(crop.astype(np.float32) / store.WHITE), int(random.integers(ORIENTATIONS)))
+        centre = windows[views[middle], views[middle], rows[middle], columns[middle]].astype(np.float32)
+        detail = sum(np.square(np.diff(centre, axis=axis)).sum() for axis in (0, 1))
+        return detail, lambda: windows[np.array(views)[:, None], views, rows[:, None], columns]
 
     def batches(
         self, first: int, batch: int, device: torch.device, own: range | None = None

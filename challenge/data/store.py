@@ -1,7 +1,8 @@
 """The scene store: each scene is decoded once into a cache that all runs share, and memory-mapped from there."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,11 +18,13 @@ from challenge.data.geometry import FULL_GRID, central
 from challenge.data.leaks import find_leaks, likenesses
 from challenge.data.readers import open_field, read_views, require_present
 from challenge.data.readers.folders import view_files
+from challenge.data.rendered import render_scene
 from challenge.data.scene import Scene
 from challenge.files import atomic, claim, file_digest, fingerprint
-from models import SCALE
+from models import SCALE, VIEWS
 
 WHITE = 65535  # of the training luma
+RENDERED_SIDE, _FIRST_SEED = 256, 1000
 _DECODERS = 4  # at once
 
 
@@ -73,11 +76,26 @@ def digest(scene: Scene) -> str:
 
 def training_luma(scene: Scene) -> np.memmap:
     """16-bit luma (u, v, h, w) of 9x9 views where the scene has them, else of 5x5."""
+    return _cached(f"{digest(scene)}-training", lambda: read_views(scene, _levels, np.uint16, FULL_GRID))
 
-    def levels(rgb: Tensor) -> Tensor:
-        return luma(rgb).clamp_(0, 1).mul_(WHITE).round_()
 
-    return _cached(f"{digest(scene)}-training", lambda: read_views(scene, levels, np.uint16, FULL_GRID))
+def _levels(rgb: Tensor) -> Tensor:
+    return luma(rgb).clamp_(0, 1).mul_(WHITE).round_()
+
+
+def rendered_lumas(count: int) -> Iterator[np.memmap]:
+    """Like `training_luma`, for scenes to pretrain on. None of them is among the demo's."""
+
+    def render(seed: int) -> np.ndarray:
+        return _levels(render_scene(seed, VIEWS, RENDERED_SIDE, RENDERED_SIDE)).numpy().astype(np.uint16)
+
+    def stored(seed: int) -> np.memmap:
+        return _cached(f"rendered/{seed}", partial(render, seed))
+
+    seeds = range(_FIRST_SEED, _FIRST_SEED + count)
+    with claim(_folder(), wait=True):
+        for_each(lambda seed: stored(seed).shape, seeds, "Rendering")
+    return map(stored, seeds)
 
 
 def validation_pair(scene: Scene) -> Pair:
@@ -109,11 +127,11 @@ def _centre(lf: np.ndarray) -> np.ndarray:
     return lf[len(lf) // 2, len(lf) // 2]
 
 
-def for_each[T](function: Callable[[Scene], T], scenes: Sequence[Scene]) -> list[T]:
+def for_each[S, T](function: Callable[[S], T], scenes: Sequence[S], work: str = "Reading scenes") -> list[T]:
     """Decode several scenes at once."""
     workers = Parallel(min(cpu_count(), _DECODERS), prefer="threads", return_as="generator")
     results = workers(delayed(function)(scene) for scene in scenes)
-    return list(progress(results, total=len(scenes), desc="Reading scenes", unit="scene", delay=2))
+    return list(progress(results, total=len(scenes), desc=work, unit="scene", delay=2))
 
 
 def digests(scenes: Sequence[Scene]) -> dict[str, str]:

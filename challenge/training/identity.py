@@ -22,5 +22,7 @@ def changed_settings(old: dict[str, Any], new: dict[str, Any]) -> Iterator[str]:
             yield from changed_settings(old[key], new[key])
         elif key == "digest":
             yield "the code of its model file has changed; the folder `code` there has the original"
+        elif key in ("start", "teacher"):
+            yield f"its {key} is another"
         else:
             yield f"{key} was {old[key]}, now {new[key]}"

@@ -4,12 +4,14 @@ import json
 import math
 import shutil
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
+
+from torch import Tensor
 
 import models
 from challenge import cluster
@@ -26,10 +28,12 @@ from challenge.training.identity import changed_settings, differences
 from challenge.training.learner import Learner
 from challenge.training.loop import train
 from challenge.training.recipe import Recipe
+from challenge.training.sources import Source, inherit, taught_targets
 from models.registry import architecture_of
 
 WEIGHTS = "weights.safetensors"  # the best so far
 RECORD = "training.json"
+_RENDERED_SET = "external/Rendered"  # a name that no folder of training data has
 _STEPS_TO_COMPILE, _MINUTES_TO_COMPILE = 10_000, 30
 
 
@@ -41,10 +45,12 @@ class Job:
     training: Sequence[Scene]
     validation: Sequence[Scene]
     may_extend: bool = False  # the user chose the budget, so one larger than the folder's is meant
+    start: Source | None = None
+    teachers: Sequence[Source] = ()
 
     @cached_property
     def sampler(self) -> PatchSampler:
-        return PatchSampler(self.training, self.recipe.sampling, self.recipe.seed)
+        return PatchSampler.of_scenes(self.training, self.recipe.sampling, self.recipe.seed)
 
     @cached_property
     def identity(self) -> dict[str, Any]:
@@ -52,6 +58,7 @@ class Job:
         settings = asdict(self.recipe) | {"network": self.recipe.network.settings()}
         recipe = {"architecture": architecture_of(self.recipe.network)} | json.loads(json.dumps(settings))
         del recipe["memory"]
+        recipe |= {"start": self.start and self.start.digest, "teacher": sorted(one.digest for one in self.teachers)}
         scenes = {"training": self.training, "validation": self.validation}
         return {"recipe": recipe} | {use: store.digests(scenes[use]) for use in scenes}
 
@@ -128,7 +135,8 @@ class Job:
             compile = runtime.compiles(long_run=self._repays_compilation())
             if compile:
                 say(f"{self.name}: compiling, so the first steps take minutes. --no-compile skips that.")
-            learner, checkpoints = Learner(self.recipe, runtime, compile=compile), Checkpoints(self.folder)
+            learner = Learner(self.recipe, runtime, compile=compile, start=self.start.network if self.start else None)
+            checkpoints = Checkpoints(self.folder)
             self._resume(learner, checkpoints)
             if learner.growth > 1:
                 say(
@@ -140,10 +148,22 @@ class Job:
             if cluster.leads() and isinstance(self.recipe.network, models.UserConfig):
                 keep_code(self.folder, self.recipe.network)
             save, curves = partial(self._save, learner, checkpoints), Curves(self.folder, learner.step)
-            train(self.name, learner, self.sampler, self.validation, save, curves.add)
+            train(self.name, learner, self._batches(learner), self.sampler.epoch, self.validation, save, curves.add)
             self._save_weights(learner)
             self._write_record(learner, finished=True)
         cluster.gather(None)  # the others may now read the weights
+
+    def _batches(self, learner: Learner) -> Iterator[tuple[Tensor, Tensor]]:
+        """Rendered patches until their share of the budget is spent, then real ones."""
+        recipe, runtime, epoch = self.recipe, learner.runtime, self.sampler.epoch
+        stages = {1.0: self.sampler}
+        if learner.spent(epoch) < recipe.pretrain:
+            stages[recipe.pretrain] = PatchSampler.of_rendered(recipe.rendered_scenes, recipe.sampling, recipe.seed)
+        for until, sampler in sorted(stages.items()):
+            batches = sampler.batches(learner.patches, learner.batch, runtime.device, learner.own_patches)
+            while learner.spent(epoch) < until:
+                low, truth = next(batches)
+                yield low, taught_targets(self.teachers, low, truth, runtime) if self.teachers else truth
 
     def _resume(self, learner: Learner, checkpoints: Checkpoints) -> None:
         if checkpoints.exist():
@@ -177,14 +197,16 @@ class Job:
             write_record(self.folder / RECORD, state | self.identity)
 
     def provenance(self) -> models.Provenance:
-        return models.Provenance(
-            training_sets=sorted({scene.set for scene in self.training}),
-            training_scenes=list(self.identity["training"].values()),
+        real = self.training if self.recipe.pretrain < 1 else []
+        own = models.Provenance(
+            training_sets=[scene.set for scene in real] + [_RENDERED_SET] * (self.recipe.pretrain > 0),
+            training_scenes=[self.identity["training"][scene.label] for scene in real],
             selection_scenes=list(self.identity["validation"].values()),
             starting_weights=self._starting_weights,
             recipe=self.identity["recipe"],
             commit=_commit(),
         )
+        return inherit(own, self.start, self.teachers)
 
 
 def _commit() -> str | None:

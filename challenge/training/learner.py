@@ -28,11 +28,15 @@ warnings.filterwarnings("ignore", "Grad strides do not match bucket view strides
 
 
 class Learner:
-    def __init__(self, recipe: Recipe, runtime: Runtime, *, compile: bool = False) -> None:
+    def __init__(
+        self, recipe: Recipe, runtime: Runtime, *, compile: bool = False, start: nn.Module | None = None
+    ) -> None:
         self.recipe, self.runtime, self.compiled = recipe, runtime, compile
         torch.manual_seed(recipe.seed)
         self.best = models.build(recipe.network)
-        if recipe.zero_head:
+        if start:
+            self.best.load_state_dict(start.state_dict())
+        elif recipe.zero_head:
             nn.init.zeros_(self.best.last_weight)
         self.network = copy.deepcopy(self.best).to(runtime.device).train()
         self.average = copy.deepcopy(self.network) if recipe.ema_decay else self.network

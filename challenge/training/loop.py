@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from statistics import fmean
 
 import torch
@@ -11,7 +11,6 @@ from torch import Tensor
 from challenge import cluster, stopping
 from challenge.console import progress, say
 from challenge.data import store
-from challenge.data.patches import PatchSampler
 from challenge.data.scene import Scene
 from challenge.evaluation.metrics import psnr
 from challenge.inference.upscale import Inference, NotFinite, upscale_luma
@@ -26,22 +25,22 @@ _BAR = "{l_bar}{bar}| {elapsed}<{remaining}{postfix}"
 def train(
     name: str,
     learner: Learner,
-    sampler: PatchSampler,
+    batches: Iterator[tuple[Tensor, Tensor]],
+    epoch: int,
     validation: Sequence[Scene],
     save: Callable[[], None],
     log: Callable[[float, dict[str, float]], None],
 ) -> None:
     """Spend what is left of the budget. `save` is called after each validation, every two minutes, and on a signal."""
     recipe, started = learner.recipe, time.monotonic()
-    batches = sampler.batches(learner.patches, learner.batch, learner.runtime.device, learner.own_patches)
     losses: list[Tensor] = []
     ticked, now, saved, reported, affordable = None, 0.0, 0.0, 0.0, 0.0
     with (
         stopping.deferred(),
-        progress(desc=name, total=1, initial=learner.spent(sampler.epoch), bar_format=_BAR) as bar,
+        progress(desc=name, total=1, initial=learner.spent(epoch), bar_format=_BAR) as bar,
     ):
-        while (spent := learner.spent(sampler.epoch)) < 1 or learner.owes_validation(sampler.epoch):
-            validating = learner.owes_validation(sampler.epoch) and (spent == 1 or now >= affordable)
+        while (spent := learner.spent(epoch)) < 1 or learner.owes_validation(epoch):
+            validating = learner.owes_validation(epoch) and (spent == 1 or now >= affordable)
             if validating:
                 learner.loss, losses = _sound_loss(name, learner, losses, validating=True), []
                 learner.record(_validate_or_save(name, learner, validation, save))
@@ -62,7 +61,7 @@ def train(
                 rate = recipe.rate(learner.step, spent) * learner.rate_factor
                 log(learner.step, {"loss": learner.loss, "rate": rate})
                 bar.set_postfix_str(_status(learner, rate), refresh=False)
-                bar.update(learner.spent(sampler.epoch) - bar.n)
+                bar.update(learner.spent(epoch) - bar.n)
             if saving:
                 save()
                 saved = now

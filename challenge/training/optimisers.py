@@ -9,9 +9,10 @@ from torch import Tensor, nn
 
 from challenge.runtime import Runtime
 from challenge.training.recipe import Recipe
+from models.parallax import Mirrored
 
 _NEWTON_SCHULZ = 3.4445, -4.7750, 2.0315
-_MATRIX_LAYERS = nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d
+_MATRIX_LAYERS = nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d, Mirrored
 _SMALLEST_SIDE = 10  # leaves to Adam the first and last layers, depthwise filters and small gates
 
 

@@ -1,5 +1,6 @@
-"""`paper` is each network's published size and recipe. `quick` is for the most dB in a CPU minute."""
+"""`paper` is each network's published size and recipe, `fast` has our recipe, and `quick` suits a CPU's minutes."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -7,13 +8,24 @@ import models
 from challenge.data.patches import Sampling
 from challenge.options import Preset
 from challenge.training.recipe import Memory, Recipe
+from models.registry import architecture_of
+
+_FINE_TUNING_RATE = 0.1  # times the preset's
 
 
 def preset_recipe(preset: Preset, model: str, *, full_size: bool = False) -> Recipe:
     published = models.configure(model)
-    if isinstance(published, models.UserConfig):
-        return _basiclfsr(Recipe(network=published)) if preset == "paper" else _quick_for_user(published)
-    return _PAPER[model](Recipe(network=published)) if preset == "paper" else _quick(model, full_size)
+    paper = _PAPER.get(model, _basiclfsr)(Recipe(network=published))
+    if preset == "quick":
+        return _quick(published, _NARROWED.get(model, {}) if model == "parallax" or not full_size else {})
+    return paper if preset == "paper" else _fast(paper)
+
+
+def fine_tuning(recipe: Recipe, start: models.NetworkConfig) -> Recipe:
+    """The recipe for weights that are trained already."""
+    if type(start) is not type(recipe.network):
+        raise ValueError(f"The start holds {architecture_of(start)}, not {architecture_of(recipe.network)}.")
+    return replace(recipe, network=start, zero_head=False, learning_rate=_FINE_TUNING_RATE * recipe.learning_rate)
 
 
 def _gtf(base: Recipe) -> Recipe:
@@ -22,6 +34,11 @@ def _gtf(base: Recipe) -> Recipe:
 
 def _gtf_tiny(base: Recipe) -> Recipe:
     return replace(_gtf(base), hard_fraction=0.8, learning_rate=4e-4, batch=8, memory=Memory())
+
+
+def _parallax(base: Recipe) -> Recipe:
+    """It has no paper, so this is our recipe at the length of GTF-Tiny's."""
+    return replace(_fast(_gtf_tiny(base)), epochs=_gtf_tiny(base).epochs)
 
 
 def _lf_det(base: Recipe) -> Recipe:
@@ -52,6 +69,7 @@ def _lftransmamba(base: Recipe) -> Recipe:
 
 
 _PAPER = {
+    "parallax": _parallax,
     "gtf": _gtf,
     "gtf_tiny": _gtf_tiny,
     "lf_det": _lf_det,
@@ -63,49 +81,45 @@ _PAPER = {
     "distg_ssr": _basiclfsr,
 }
 
-# Track 1's members, cut down until a CPU can give them thousands of steps.
+# Cut down until a CPU can give them thousands of steps.
 _NARROWED: dict[str, dict[str, Any]] = {
+    "parallax": {"channels": 32, "depth": 5},
     "gtf": {"channels": 48, "depth": 1, "heads": 3, "diagonal_convs": 1, "fusion_convs": 1},
     "lf_det": {"channels": 32, "depth": 3, "heads": 2, "spatial_layers": 1, "windows": 2},
     "lftransmamba": {"channels": 32, "groups": 1, "states": 4, "transformer_layers": 0},
 }
 
-# Short runs underfit, so regularisation only slows them.
-_FOR_SHORT_RUNS = {
-    "input_centre": 0.5,
-    "input_gain": 4.0,
-    "output_gain": 0.1,
-    "drop_path": 0.0,
-    "mask_ratio": 0.0,
-}
+_CONDITIONING = {"input_centre": 0.5, "input_gain": 4.0, "output_gain": 0.1}
+_UNREGULARISED = {"drop_path": 0.0, "mask_ratio": 0.0}  # short runs underfit, so regularisation only slows them
 
 
-def _short_run(network: models.NetworkConfig) -> Recipe:
-    return Recipe(
+def _ours(network: models.NetworkConfig) -> Recipe:
+    """What `fast` and `quick` share."""
+    recipe = Recipe(
         network=network,
-        sampling=Sampling(patch=10, selections=("central", "spread"), refocus=3),
-        batch=1,
+        sampling=Sampling(selections=("central", "spread"), refocus=3, candidates=2),
         optimiser="muon",
         learning_rate=3e-3,
         betas=(0.9, 0.99),
         warmup_steps=20,
-        minutes=15.0,
+    )
+    if isinstance(network, models.UserConfig):
+        return replace(recipe, learning_rate=1e-3)  # as its residual is not scaled down
+    changes = {key: value for key, value in (_CONDITIONING | _UNREGULARISED).items() if hasattr(network, key)}
+    return replace(recipe, network=models.configure(network, **changes), zero_head=True)
+
+
+def _fast(paper: Recipe) -> Recipe:
+    return replace(_ours(paper.network), batch=paper.batch, epochs=math.ceil(paper.epochs / 5), memory=paper.memory)
+
+
+def _quick(published: models.NetworkConfig, narrowed: dict[str, Any]) -> Recipe:
+    whole_tiles = isinstance(published, models.UserConfig) and models.build(published).in_basiclfsr_convention
+    return _ours(models.configure(published, **narrowed)).changed(
+        patch=32 if whole_tiles else 10,
+        batch=1,
+        minutes=5.0 if narrowed else 15.0,
+        rendered_scenes=64,
         validations=5,
         validation_crop=32,
     )
-
-
-def _quick(model: str, full_size: bool) -> Recipe:
-    narrowed = {} if full_size else _NARROWED.get(model, {})
-    network = models.configure(model, **narrowed)
-    changes = {key: value for key, value in _FOR_SHORT_RUNS.items() if hasattr(network, key)}
-    recipe = replace(_short_run(models.configure(network, **changes)), zero_head=True)
-    return replace(recipe, minutes=5.0) if narrowed else recipe
-
-
-def _quick_for_user(network: models.UserConfig) -> Recipe:
-    """Without our scaled-down residual, a network needs a lower rate."""
-    recipe = replace(_short_run(network), learning_rate=1e-3)
-    if models.build(network).in_basiclfsr_convention:
-        return replace(recipe, sampling=replace(recipe.sampling, patch=32))
-    return recipe

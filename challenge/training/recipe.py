@@ -25,6 +25,8 @@ class Recipe:
     seed: int = 0
 
     sampling: Sampling = field(default_factory=Sampling)
+    pretrain: float = 0.0  # the share of the budget that goes to rendered scenes, before the real ones
+    rendered_scenes: int = 1000  # for that
     batch: int = 4
     loss: Literal["l1", "ohem"] = "l1"
     hard_fraction: float = 0.5  # of each patch's pixels, for "ohem"

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
 from models.kernels import winograd_cpu
 from models.kernels.launch import kernels_apply, launch
@@ -14,12 +14,12 @@ _TO_POINTS = torch.from_numpy(winograd_cpu.filter_transform()).float()
 _LEAST_WORK = 4_000_000  # pixels times pairs of channels; below this, transforming the filters costs more than it saves
 
 
-def pays(images: Tensor, conv: nn.Conv2d) -> bool:
-    """Whether `convolve` computes what `conv` does, and sooner."""
-    plain = (conv.kernel_size, conv.stride, conv.groups) == ((3, 3), (1, 1), 1) and conv.bias is None
-    fits = conv.in_channels % winograd_cpu.LANES == conv.out_channels % winograd_cpu.LANES == 0
+def pays(images: Tensor, weight: Tensor) -> bool:
+    """Whether `convolve` takes these filters, and is faster than PyTorch with them."""
+    k, c, *size = weight.shape
+    fits = size == [3, 3] and c % winograd_cpu.LANES == k % winograd_cpu.LANES == 0
     in_fp32 = images.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-    return kernels_apply(images) and plain and fits and in_fp32 and images.numel() * conv.out_channels >= _LEAST_WORK
+    return kernels_apply(images) and fits and in_fp32 and images.numel() * k >= _LEAST_WORK
 
 
 @torch.library.custom_op("lfsr::winograd", mutates_args=(), device_types="cpu")

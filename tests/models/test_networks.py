@@ -9,6 +9,7 @@ from models.lf_det import in_windows
 from models.lftransmamba import mask_features
 
 SMALL = {
+    "parallax": {"channels": 8, "depth": 2},
     "gtf": {"channels": 16, "depth": 2},
     "gtf_tiny": {"depth": 2},
     "lf_det": {"channels": 16, "depth": 1},

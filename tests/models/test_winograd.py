@@ -3,10 +3,10 @@ import torch
 import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
-from torch import nn
 from torch.testing import assert_close
 
 from models.kernels.winograd import convolve, pays
+from models.layers import GridConv
 
 sides, widths = st.integers(1, 23), st.sampled_from([8, 24, 40, 64])
 
@@ -23,12 +23,12 @@ def test_outputs_and_gradients_match_a_direct_convolution(n, h, w, c, k):
 
 
 @pytest.mark.parametrize(
-    "change", [{"bias": True}, {"stride": 2}, {"groups": 2}, {"kernel_size": (1, 3)}, {"out_channels": 60}]
+    "change", [{}, {"bias": True}, {"stride": 2}, {"groups": 2}, {"size": (1, 3)}, {"outputs": 60}]
 )
-def test_it_takes_only_the_convolutions_that_it_computes(change):
-    images, plain = torch.empty(25, 32, 32, 64), {"out_channels": 64, "kernel_size": 3, "bias": False}
-    assert pays(images, nn.Conv2d(64, **plain))
-    assert not pays(images, nn.Conv2d(64, **plain | change))
+def test_a_layer_large_enough_for_it_still_computes_its_own_convolution(change):
+    images, layer = torch.randn(4, 32, 32, 64), GridConv(64, **{"outputs": 64} | change)
+    assert change or pays(images, layer.conv.weight)
+    assert_close(layer(images), layer.conv(images.movedim(-1, 1)).movedim(1, -1), rtol=0, atol=1e-4)
 
 
 def test_the_operator_is_registered_consistently():
