@@ -21,13 +21,13 @@ define install
 		tee "$(ENVIRONMENT)/.lfsr-$@" < pyproject.toml > "$(ENVIRONMENT)/.lfsr-setup"; }
 endef
 
-.PHONY: help setup setup-dev track1 track2 track3 track2-check-budget bench gpu-check test test-slow
+.PHONY: help setup setup-dev track1 track2 track3 track2-check-budget bench default-weights gpu-check test test-slow
 
 help:
 	@echo "make track1 | track2 | track3  [DATA= RUN= PRESET= MODEL= MINUTES= STEPS= GPUS= CONFIG= OPTIONS=]"
 	@echo "make track2-check-budget       [MODEL= OPTIONS=]"
 	@echo "make bench                     [MODEL= AGAINST= DATA= OPTIONS=]"
-	@echo "make setup | test | test-slow | gpu-check"
+	@echo "make setup | test | test-slow | gpu-check | default-weights"
 
 setup:
 	$(call install,.)
@@ -44,6 +44,10 @@ track2-check-budget: setup
 bench: setup
 	@$(PYTHON) -m challenge bench $(call path_option,MODEL,--model) $(call path_option,AGAINST,--against) \
 		$(call path_option,DATA,--data) $(OPTIONS)
+
+default-weights: setup
+	@$(PYTHON) -m challenge train --model parallax --preset quick --pretrain 1 --steps 18000 --run runs/default $(OPTIONS)
+	cp runs/default/weights.safetensors models/default.safetensors
 
 gpu-check: setup-dev
 	@$(PYTHON) -m benchmarks.gpu_check $(call path_option,PEER,--peer) $(OPTIONS)

@@ -149,7 +149,8 @@ def _load_weights(paths: Sequence[Path], model_files: Sequence[Path]) -> dict[Pa
 
 
 def upscale(options: verbs.Upscale) -> Report:
-    network, _ = _load_weights([options.weights], options.model)[options.weights]
+    weights = options.weights or models.DEFAULT_WEIGHTS
+    network, _ = _load_weights([weights], options.model)[weights]
     inference, runtime = make_inference(options, Inference()), choose_runtime(options.precision, network.config)
     folders = output_folders(options.input, options.out, Layout.parse(options.layout))
     if len(folders) > 1:  # a damaged file should stop the job now, not hours in

@@ -7,7 +7,16 @@ from typing import Any, Literal
 
 Selection = Literal["central", "spread", "uneven", "outer"]
 
-_MAY_BE_ZERO = "seed", "refocus", "pretrain", "warmup_steps", "halving_epochs", "ema_decay", "validation_crop"
+_MAY_BE_ZERO = (
+    "seed",
+    "refocus",
+    "pretrain",
+    "weight_decay",
+    "warmup_steps",
+    "halving_epochs",
+    "ema_decay",
+    "validation_crop",
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +41,7 @@ class RecipeOptions:
     optimiser: Literal["adam", "muon"] | None = None
     learning_rate: float | None = None
     betas: tuple[float, float] | None = None
+    weight_decay: float | None = None
     warmup_steps: int | None = None
     halving_epochs: int | None = None
     ema_decay: float | None = None

@@ -3,9 +3,10 @@
 from models.network import SCALE, VIEWS, Network, NetworkConfig
 from models.registry import PUBLISHED, build, configure
 from models.user import UserConfig, is_model_file
-from models.weights import Provenance, load, load_with_provenance, save, trained_with
+from models.weights import DEFAULT_WEIGHTS, Provenance, load, load_with_provenance, save, trained_with
 
 __all__ = [
+    "DEFAULT_WEIGHTS",
     "PUBLISHED",
     "SCALE",
     "VIEWS",

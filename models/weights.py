@@ -20,6 +20,7 @@ from models.registry import ARCHITECTURES, architecture_of, build
 from models.user import UserNetwork, read_user_config
 
 FORMAT_VERSION = 1
+DEFAULT_WEIGHTS = Path(__file__).with_name("default.safetensors")  # `make default-weights` trains them
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,7 +70,7 @@ def save(network: Network, path: Path | str, provenance: Provenance | None = Non
     Path(path).write_bytes(safetensors.torch.save(state, metadata={"lfsr": json.dumps(description)}))
 
 
-def load(path: Path | str, model_file: Path | str | None = None) -> Network:
+def load(path: Path | str = DEFAULT_WEIGHTS, model_file: Path | str | None = None) -> Network:
     """The network in one of our weight files or in an author's checkpoint, in eval mode on the CPU.
 
     Weights never bring code with them, so those of a user's own network need its `model_file`.

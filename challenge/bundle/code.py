@@ -16,7 +16,7 @@ def copy_code(folder: Path) -> None:
         raise ValueError("A bundle pins what the installed lfsr needs, and it is not installed. Run `make setup`.")
     for name in _PACKAGES:
         (source,) = import_module(name).__path__
-        shutil.copytree(source, folder / name, ignore=shutil.ignore_patterns("__pycache__", ".*"))
+        shutil.copytree(source, folder / name, ignore=shutil.ignore_patterns("__pycache__", ".*", "*.safetensors"))
     for file in metadata.files("lfsr") or []:
         if file.name == "LICENSE":
             shutil.copy(str(file.locate()), folder)

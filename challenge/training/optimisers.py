@@ -33,12 +33,12 @@ class Muon(torch.optim.Optimizer):
 
     found_inf: Tensor = torch.zeros(())  # as in fused Adam: where it is one, a step changes nothing
 
-    def __init__(self, weights: Iterable[Tensor], lr: float, momentum: float, dtype: torch.dtype) -> None:
+    def __init__(self, weights: Iterable[Tensor], lr: float, momentum: float, decay: float, dtype: torch.dtype) -> None:
         by_shape = defaultdict(list)
         for weight in weights:
             by_shape[weight.shape].append(weight)
         super().__init__([{"params": group} for group in by_shape.values()], {"lr": lr, "momentum": momentum})
-        self.dtype = dtype
+        self.decay, self.dtype = decay, dtype
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
@@ -52,6 +52,7 @@ class Muon(torch.optim.Optimizer):
             updates = orthogonalise(gradients.lerp_(average, momentum).to(self.dtype)) * ~skipping
             size = 0.2 * max(updates.shape[1:]) ** 0.5
             updates = updates.float().reshape(-1, *weights[0].shape)
+            torch._foreach_mul_(weights, 1 - group["lr"] * self.decay * ~skipping)
             torch._foreach_add_(weights, updates.unbind(), alpha=-group["lr"] * size)
 
 
@@ -66,7 +67,7 @@ def make_optimisers(network: nn.Module, recipe: Recipe, runtime: Runtime) -> lis
     optimisers: list[torch.optim.Optimizer] = []
     if matrices := [parameter for parameter in learning if parameter in hidden]:
         dtype = torch.bfloat16 if runtime.precision == "bf16" else torch.float32
-        optimisers.append(Muon(matrices, recipe.learning_rate, recipe.betas[0], dtype))
+        optimisers.append(Muon(matrices, recipe.learning_rate, recipe.betas[0], recipe.weight_decay, dtype))
     if others := [parameter for parameter in learning if parameter not in hidden]:
         optimisers.append(torch.optim.Adam(others, recipe.learning_rate, recipe.betas, fused=True))
     return optimisers

@@ -1,6 +1,5 @@
 """`paper` is each network's published size and recipe, `fast` has our recipe, and `quick` suits a CPU's minutes."""
 
-import math
 from dataclasses import replace
 from typing import Any
 
@@ -15,9 +14,11 @@ _FINE_TUNING_RATE = 0.1  # times the preset's
 
 def preset_recipe(preset: Preset, model: str, *, full_size: bool = False) -> Recipe:
     published = models.configure(model)
-    paper = _PAPER.get(model, _basiclfsr)(Recipe(network=published))
+    if preset == "quick" and model in _NARROWED and not full_size:
+        return replace(_quick(models.configure(published, **_NARROWED[model])), minutes=5.0)
     if preset == "quick":
-        return _quick(published, _NARROWED.get(model, {}) if model == "parallax" or not full_size else {})
+        return _quick(models.configure(published, **_ON_A_CPU.get(model, {})))
+    paper = _PAPER.get(model, _basiclfsr)(Recipe(network=published))
     return paper if preset == "paper" else _fast(paper)
 
 
@@ -38,7 +39,7 @@ def _gtf_tiny(base: Recipe) -> Recipe:
 
 def _parallax(base: Recipe) -> Recipe:
     """It has no paper, so this is our recipe at the length of GTF-Tiny's."""
-    return replace(_fast(_gtf_tiny(base)), epochs=_gtf_tiny(base).epochs)
+    return _fast(_gtf_tiny(base), share=1)
 
 
 def _lf_det(base: Recipe) -> Recipe:
@@ -81,13 +82,14 @@ _PAPER = {
     "distg_ssr": _basiclfsr,
 }
 
-# Cut down until a CPU can give them thousands of steps.
+# Track 1's members, cut down until a CPU can give them thousands of steps.
 _NARROWED: dict[str, dict[str, Any]] = {
-    "parallax": {"channels": 32, "depth": 5},
     "gtf": {"channels": 48, "depth": 1, "heads": 3, "diagonal_convs": 1, "fusion_convs": 1},
     "lf_det": {"channels": 32, "depth": 3, "heads": 2, "spatial_layers": 1, "windows": 2},
     "lftransmamba": {"channels": 32, "groups": 1, "states": 4, "transformer_layers": 0},
 }
+
+_ON_A_CPU: dict[str, dict[str, Any]] = {"parallax": {"channels": 32, "depth": 5}}  # on every track
 
 _CONDITIONING = {"input_centre": 0.5, "input_gain": 4.0, "output_gain": 0.1}
 _UNREGULARISED = {"drop_path": 0.0, "mask_ratio": 0.0}  # short runs underfit, so regularisation only slows them
@@ -97,10 +99,11 @@ def _ours(network: models.NetworkConfig) -> Recipe:
     """What `fast` and `quick` share."""
     recipe = Recipe(
         network=network,
-        sampling=Sampling(selections=("central", "spread"), refocus=3, candidates=2),
+        sampling=Sampling(selections=("central", "spread"), refocus=2, candidates=2),
         optimiser="muon",
         learning_rate=3e-3,
         betas=(0.9, 0.99),
+        weight_decay=0.05,
         warmup_steps=20,
     )
     if isinstance(network, models.UserConfig):
@@ -109,17 +112,15 @@ def _ours(network: models.NetworkConfig) -> Recipe:
     return replace(recipe, network=models.configure(network, **changes), zero_head=True)
 
 
-def _fast(paper: Recipe) -> Recipe:
-    return replace(_ours(paper.network), batch=paper.batch, epochs=math.ceil(paper.epochs / 5), memory=paper.memory)
+def _fast(paper: Recipe, share: float = 0.2) -> Recipe:
+    """With that share of the paper's patches, where the scenes have 9x9 views as the official ones do."""
+    ours = _ours(paper.network).changed(epoch_stride=paper.sampling.epoch_stride, batch=min(paper.batch, 4))
+    epochs = share * paper.epochs * len(paper.sampling.selections) / len(ours.sampling.selections)
+    return replace(ours, epochs=round(epochs), memory=paper.memory)
 
 
-def _quick(published: models.NetworkConfig, narrowed: dict[str, Any]) -> Recipe:
-    whole_tiles = isinstance(published, models.UserConfig) and models.build(published).in_basiclfsr_convention
-    return _ours(models.configure(published, **narrowed)).changed(
-        patch=32 if whole_tiles else 10,
-        batch=1,
-        minutes=5.0 if narrowed else 15.0,
-        rendered_scenes=64,
-        validations=5,
-        validation_crop=32,
+def _quick(network: models.NetworkConfig) -> Recipe:
+    whole_tiles = isinstance(network, models.UserConfig) and models.build(network).in_basiclfsr_convention
+    return _ours(network).changed(
+        patch=32 if whole_tiles else 10, batch=1, minutes=15.0, rendered_scenes=128, validations=5, validation_crop=32
     )

@@ -34,6 +34,7 @@ class Recipe:
     optimiser: Literal["adam", "muon"] = "adam"
     learning_rate: float = 2e-4
     betas: tuple[float, float] = (0.9, 0.999)
+    weight_decay: float = 0.0  # of the weights that Muon takes
     warmup_steps: int = 0
     halving_epochs: int | None = None  # None keeps the rate flat, then lowers it linearly to zero
     ema_decay: float | None = None

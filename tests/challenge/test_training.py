@@ -12,8 +12,8 @@ import torch
 from torch.testing import assert_close
 
 import models
-from challenge.data.datasets import find_training_data
-from challenge.data.patches import Sampling
+from challenge.data.datasets import find_training_data, require_scenes
+from challenge.data.patches import PatchSampler, Sampling
 from challenge.data.scene import Layout
 from challenge.files import read_record
 from challenge.runtime import Runtime
@@ -63,10 +63,10 @@ def test_ohem_averages_each_patchs_hardest_pixels():
 
 
 def test_muon_agrees_with_pytorchs_on_flattened_convolutions():
-    ours = [torch.zeros(shape, requires_grad=True) for shape in [(16, 4, 3, 3), (16, 4, 3, 3), (40, 12)]]
+    ours = [torch.full(shape, 0.1, requires_grad=True) for shape in [(16, 4, 3, 3), (16, 4, 3, 3), (40, 12)]]
     theirs = [weight.detach().flatten(1).clone().requires_grad_() for weight in ours]
-    reference = torch.optim.Muon(theirs, 0.1, weight_decay=0, momentum=0.9, adjust_lr_fn="match_rms_adamw")
-    muon = Muon(ours, 0.1, 0.9, torch.float32)
+    reference = torch.optim.Muon(theirs, 0.1, weight_decay=2, momentum=0.9, adjust_lr_fn="match_rms_adamw")
+    muon = Muon(ours, 0.1, 0.9, 2, torch.float32)
     for _ in range(3):
         for a, b in zip(ours, theirs, strict=True):
             a.grad = torch.randn_like(a)
@@ -82,6 +82,19 @@ def test_the_published_schedule_converts_to_steps():
     assert recipe.total_steps(epoch=800) == 18_000
     rates = [recipe.rate(step, recipe.progress(step, 0, 800)) for step in (0, 7_999, 8_001, 17_999)]
     assert rates == [4e-4, 4e-4, 2e-4, 1e-4]
+
+
+@pytest.mark.parametrize("model", ["gtf", "gtf_tiny", "lf_det", "lftransmamba"])
+def test_fast_trains_the_published_size_on_a_fifth_of_the_patches(model, tmp_path):
+    (scene,) = require_scenes(
+        write_scenes(tmp_path, ["A/training/a"], views=9, height=128, width=128), "training", Layout()
+    )
+    paper, fast = (preset_recipe(preset, model) for preset in ("paper", "fast"))
+    patches = [one.epochs * PatchSampler.of_scenes([scene], one.sampling, 0).epoch for one in (paper, fast)]
+    assert patches[0] == 5 * patches[1]
+    with torch.device("meta"):
+        sizes = [[weight.shape for weight in models.build(one.network).parameters()] for one in (paper, fast)]
+    assert sizes[0] == sizes[1]
 
 
 def test_the_first_budget_to_run_out_ends_training():
