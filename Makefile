@@ -46,7 +46,7 @@ bench: setup
 		$(call path_option,DATA,--data) $(OPTIONS)
 
 default-weights: setup
-	@$(PYTHON) -m challenge train --model parallax --preset quick --pretrain 1 --steps 18000 --run runs/default $(OPTIONS)
+	@$(PYTHON) -m challenge train --model parallax --preset quick --pretrain 1 --steps 13000 --run runs/default $(OPTIONS)
 	cp runs/default/weights.safetensors models/default.safetensors
 
 gpu-check: setup-dev

@@ -46,6 +46,15 @@ def test_a_wheel_runs_away_from_the_checkout(tmp_path):
     assert run(sys.executable, "-c", "import models; print(models.__file__)", **elsewhere).startswith(str(tmp_path))
     run(tmp_path / "site/bin/lfsr", "run", "--track", "1", "--steps", "2", **elsewhere)
     assert (tmp_path / "runs/demo/submissions/track1-val.zip").exists()
+    run(
+        tmp_path / "site/bin/lfsr",
+        "upscale",
+        "runs/demo/data/NTIRE_Val_Real/inference/01.mat",
+        "--out",
+        "views",
+        **elsewhere,
+    )
+    assert len(list(tmp_path.glob("views/*.png"))) == 25
 
 
 def test_every_full_size_member_trains_and_upscales(tmp_path, monkeypatch, capsys):

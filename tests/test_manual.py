@@ -24,7 +24,13 @@ from tests.scenes import write_scenes
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 SCENES = ["HCI_new/training/a", "HCI_new/test/bicycle", "NTIRE_Val_Real/inference/01", "NTIRE_Val_Synth/inference/01"]
-NEEDS_MORE = "make test", "make gpu-check", ".ci/run", "python -m benchmarks"  # other tests run these
+NEEDS_MORE = (
+    "make test",
+    "make gpu-check",
+    "make default-weights",
+    ".ci/run",
+    "python -m benchmarks",
+)  # other tests run these
 OVER_BUDGET = "MODEL=gtf", "--weights a.safetensors --tta 8"
 TINY = {"channels": 12, "heads": 1, "depth": 1, "groups": 1}
 
@@ -45,7 +51,7 @@ def with_tiny_networks(patch):
     def tiny(preset, model, **options):
         recipe = preset_recipe(preset, model, **options)
         sizes = {name: value for name, value in TINY.items() if hasattr(recipe.network, name)}
-        return replace(recipe.changed(patch=4), network=models.configure(recipe.network, **sizes))
+        return replace(recipe.changed(patch=4, rendered_scenes=1), network=models.configure(recipe.network, **sizes))
 
     patch.setattr("challenge.settings.preset_recipe", tiny)
     patch.setattr("challenge.data.rendered.demo._DEMO", [(name.rsplit("/", 1)[0], 1, 5, 64, 64) for name in SCENES])

@@ -38,7 +38,8 @@ class PatchSampler:
     @classmethod
     def of_rendered(cls, scenes: int, sampling: Sampling, seed: int) -> "PatchSampler":
         lumas = (("A rendered scene", luma) for luma in store.rendered_lumas(scenes))
-        return cls(lumas, replace(sampling, selections=("central",)), seed)
+        refocus = min(sampling.refocus, 1)  # their disparities vary widely already
+        return cls(lumas, replace(sampling, selections=("central",), refocus=refocus), seed)
 
     def __init__(self, lumas: Iterable[tuple[object, np.memmap]], sampling: Sampling, seed: int) -> None:
         self.size, self.refocus, self.seed = SCALE * sampling.patch, sampling.refocus, seed

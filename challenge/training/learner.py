@@ -31,7 +31,7 @@ class Learner:
     def __init__(
         self, recipe: Recipe, runtime: Runtime, *, compile: bool = False, start: nn.Module | None = None
     ) -> None:
-        self.recipe, self.runtime, self.compiled = recipe, runtime, compile
+        self.recipe, self.runtime, self.compiled, self.has_start = recipe, runtime, compile, start is not None
         torch.manual_seed(recipe.seed)
         self.best = models.build(recipe.network)
         if start:
@@ -72,6 +72,8 @@ class Learner:
         return self.recipe.progress(self.step, self.seconds, epoch)
 
     def owes_validation(self, epoch: int) -> bool:
+        if self.has_start and not self.history:
+            return True  # so that the result is never worse than the start
         last = self.history[-1] if self.history else {"step": 0, "seconds": 0}
         before = self.recipe.progress(last["step"], last["seconds"], epoch)
         return int(self.spent(epoch) * self.recipe.validations) > int(before * self.recipe.validations)

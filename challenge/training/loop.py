@@ -101,7 +101,7 @@ def _sound_loss(name: str, learner: Learner, losses: Sequence[Tensor], *, valida
     own = torch.stack(list(losses)).nan_to_num(math.nan, math.nan).nanmean().item() if losses else learner.loss
     loss, trouble = cluster.mean(own, learner.guard.trouble.item())
     # A very short run ends before trouble builds up. In fp16, first steps overflow by design while the scale settles.
-    all_skipped = learner.guard.skipped.item() * learner.batch >= learner.patches
+    all_skipped = learner.guard.skipped.item() * learner.batch >= learner.patches > 0
     if trouble > 0.5 or (validating and all_skipped and learner.runtime.precision != "fp16"):
         raise _diverging(name, learner)
     return loss if math.isfinite(loss) else learner.loss

@@ -78,6 +78,12 @@ def test_fine_tuning_starts_from_the_checkpoint_and_inherits_what_it_saw(lfsr):
     assert "its start is another" in lfsr(f"train --run tuned {command}", fails=True)
 
 
+def test_fine_tuning_that_only_harms_keeps_the_start(lfsr):
+    start = lfsr(f"{TRAIN} --run first --steps 1")
+    tuned = lfsr(f"train --data data --run second --start {start['weights']} --steps 2 --learning-rate 0.3")
+    assert (tuned["step"], tuned["validation_psnr"]) == (0, start["validation_psnr"])
+
+
 def test_targets_lie_halfway_between_the_truth_and_the_teachers_mean():
     teachers = [Source("", "", models.build("parallax", **SMALL), models.Provenance()) for _ in range(2)]
     low, truth = torch.rand(1, 5, 5, 3, 4), torch.rand(1, 5, 5, 12, 16)
