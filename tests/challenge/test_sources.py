@@ -78,10 +78,11 @@ def test_fine_tuning_starts_from_the_checkpoint_and_inherits_what_it_saw(lfsr):
     assert "its start is another" in lfsr(f"train --run tuned {command}", fails=True)
 
 
-def test_fine_tuning_that_only_harms_keeps_the_start(lfsr):
-    start = lfsr(f"{TRAIN} --run first --steps 1")
-    tuned = lfsr(f"train --data data --run second --start {start['weights']} --steps 2 --learning-rate 0.3")
-    assert (tuned["step"], tuned["validation_psnr"]) == (0, start["validation_psnr"])
+def test_fine_tuning_that_only_harms_keeps_the_start(lfsr, monkeypatch):
+    models.save(network := models.build("parallax", **SMALL), "start.safetensors")
+    monkeypatch.setattr("challenge.training.loop.validate", lambda learner, _: 30.0 - learner.step)
+    tuned = lfsr("train --data data --run run --start start.safetensors --steps 2 --learning-rate 0.1")
+    assert_close(models.load(tuned["weights"]).state_dict(), network.state_dict(), rtol=0, atol=0)
 
 
 def test_targets_lie_halfway_between_the_truth_and_the_teachers_mean():
