@@ -105,6 +105,10 @@ def make_plan(options: Run, scratch: Path | None = None) -> Plan:
     external = _external_scenes(track, data, options.external, layout)
     _describe_data(data, demo=options.data is None, leaves_out=not track.unrestricted)
     members = list_members(track, run, options, has_external=bool(external))
+    if track.number == 1 and any(
+        path.resolve() == run.path.resolve() for one in members.values() for path in one.teacher
+    ):
+        raise ValueError(f"This entry would replace its teacher, Track 1 in {run.path}. Choose a new RUN= or --run.")
     left_out = [one for name, one in options.members.items() if name not in members and not one.weights]
     options = replace(options, preset=preset, members=members)
     finished = {name: _load_checkpoint(member) for name, member in members.items() if member.weights}

@@ -96,6 +96,7 @@ def test_track_2_may_distil_the_runs_own_ensemble(lfsr, targets):
     run = "run --data data --run run --steps 1 --model parallax"
     assert "no trained Track 1" in lfsr(f"{run} --track 2 --teacher data", fails=True)
     lfsr(f"{run} --track 1")
+    assert "replace its teacher" in lfsr(f"{run} --track 1 --teacher run", fails=True)
     assert list(lfsr(f"{run} --track 2 --teacher run")["weights"]) == ["parallax-distilled"]
     assert origin("run/members/parallax-distilled/weights.safetensors").teacher.startswith("parallax (SHA-256")
     assert not torch.equal(*targets)
