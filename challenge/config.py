@@ -15,8 +15,8 @@ from challenge.toml_files import as_dataclass, read_toml
 _OF_ONE_COMMAND = {"config", "dry_run", "only", "json"}
 # An option on the command line replaces these keys of the file, and of its members.
 _REPLACES = {
-    "steps": {"steps", "minutes", "validations"},
-    "minutes": {"steps", "minutes", "validations"},
+    "steps": {"steps", "minutes", "validations", "rendered_scenes"},
+    "minutes": {"steps", "minutes", "validations", "rendered_scenes"},
     "weights": {"weights", "trained_on"},
     "tiling": {"tiling", "overlap", "overlaps"},
     "tile": {"tile", "tiles", "overlap", "overlaps"},

@@ -100,7 +100,8 @@ class TrainingOptions(Compute, Reading, Parallel):
 @dataclass(frozen=True, kw_only=True)
 class Sources(TrainingOptions):
     pretrain: float | None = None
-    """The share of the budget to spend on rendered scenes first, up to 1. Only Track 3 allows it."""
+    """The share of the budget to spend on rendered scenes first, up to 1. Only Track 3 allows it, and with quick
+    and --data its default is 0.5."""
     start: Path | None = None
     """A checkpoint to fine-tune. Only Track 3 allows it."""
     teacher: tuple[Path, ...] = ()

@@ -31,6 +31,8 @@ from challenge.training.sources import Source
 
 Checkpoint = tuple[models.Network, models.Provenance]
 
+_PRETRAINING_SHARE = 0.5
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -104,6 +106,8 @@ def make_plan(options: Run, scratch: Path | None = None) -> Plan:
     data, inputs = find_training_data(root, layout), find_challenge_inputs(root, layout)
     external = _external_scenes(track, data, options.external, layout)
     _describe_data(data, demo=options.data is None, leaves_out=not track.unrestricted)
+    if options.pretrain is None and _gains_from_pretraining(track, preset, options):
+        options = replace(options, pretrain=_PRETRAINING_SHARE)
     members = list_members(track, run, options, has_external=bool(external))
     if track.number == 1 and any(
         path.resolve() == run.path.resolve() for one in members.values() for path in one.teacher
@@ -127,6 +131,11 @@ def make_plan(options: Run, scratch: Path | None = None) -> Plan:
     store.prepare([*data.training, *external], data.validation, all_of(inputs))
     _check_origins(plan)
     return plan
+
+
+def _gains_from_pretraining(track: Track, preset: Preset, options: Run) -> bool:
+    """Only short runs from scratch are known to. A config says for itself what its members do."""
+    return track.unrestricted and preset == "quick" and bool(options.data) and not (options.members or options.start)
 
 
 def prepare_training_data(options: TrainingOptions, run: RunFolder) -> TrainingData:

@@ -22,7 +22,7 @@ from challenge.training.recipe import Recipe
 from models.registry import architecture_of
 
 _DEMO_MINUTES = 3.0  # for all members together
-_STEPS_PER_VALIDATION = 200  # at least, so that a short run is not mostly validation
+_STEPS_FOR_EACH = {"validations": 200, "rendered_scenes": 10}  # at least, so that a short run is mostly training
 
 
 def given(**values: Any) -> dict[str, Any]:
@@ -74,8 +74,8 @@ def make_recipes(
         elif minutes or options.steps:
             recipe = replace(recipe, steps=options.steps, minutes=minutes and minutes / sharing)
         if recipe.steps:
-            most = math.ceil(recipe.steps / _STEPS_PER_VALIDATION)
-            recipe = replace(recipe, validations=min(recipe.validations, most))
+            most = {name: math.ceil(recipe.steps / steps) for name, steps in _STEPS_FOR_EACH.items()}
+            recipe = recipe.changed(**{name: min(getattr(recipe, name), most[name]) for name in most})
         recipe = recipe.changed(**common | given(**member.recipe()))
         if member.hard_fraction and recipe.loss != "ohem":
             raise ValueError(f"A hard fraction needs the loss ohem; this recipe's loss is {recipe.loss}.")

@@ -122,7 +122,11 @@ def test_track_3_reuses_track_1_and_prefers_real_data_to_a_later_demo(trained, l
     shutil.copytree("data", demo / "data")
     (demo / "track1.json").write_text(json.dumps(json.loads((demo / "track1.json").read_text()) | {"data": None}))
     assert lfsr("pack --track 3")["zips"] == [str(RUN / "submissions/track3-val.zip")]
-    assert list(lfsr("run --track 3 --data data --preset quick")["weights"]) == ["gtf", "lf_det", "lftransmamba"]
+    assert list(lfsr("run --track 3 --data data --preset quick --pretrain 0")["weights"]) == [
+        "gtf",
+        "lf_det",
+        "lftransmamba",
+    ]
     with zipfile.ZipFile(lfsr("pack --track 3 --run runs/demo")["zips"][0]) as archive:
         assert archive.comment.startswith(b"DEMO")
     assert "make track2" in lfsr("pack --track 2", fails=True)
@@ -132,7 +136,7 @@ def test_track_3_never_reuses_members_on_other_data(trained, lfsr):
     assert "holds a run on real data" in lfsr(f"run --track 3 --run {RUN}", fails=True)
     assert not (RUN / "data").exists()
     write_scenes(Path("data"), ["Lytro/training/new"], first_seed=40)
-    assert "trained with other data" in lfsr("run --track 3 --data data --preset quick", fails=True)
+    assert "trained with other data" in lfsr("run --track 3 --data data --preset quick --pretrain 0", fails=True)
 
 
 def test_packing_remembers_where_the_data_went(trained, lfsr):
@@ -152,7 +156,7 @@ def test_a_foreign_checkpoint_joins_track_3_and_other_tracks_only_when_declared(
     state = synthetic_state(K6)
     torch.save(state | {"upsampling.3.weight": state["upsampling.3.weight"] / 1000}, "theirs.pth")
     options = "--data data --preset quick --weights theirs.pth"
-    assert len(lfsr(f"run --track 3 {options}")["weights"]) == 4
+    assert len(lfsr(f"run --track 3 --pretrain 0 {options}")["weights"]) == 4
     assert "count as pretrained" in lfsr(f"run --track 1 {options}", fails=True)
     assert "external data (DLFD)" in lfsr(f"run --track 1 {options} --trained-on EPFL DLFD", fails=True)
     assert len(lfsr(f"run --track 2 {options} --trained-on EPFL")["weights"]) == 1
@@ -220,7 +224,7 @@ def test_only_track_3_trains_on_sets_beside_the_official_five(untrained, lfsr):
     options = "--data data --preset quick --steps 1 --model gtf"
     assert lfsr(f"run --track 1 {options}")["official"]
     assert "forbids external" in lfsr(f"run --track 1 {options} --external more", fails=True)
-    members = lfsr(f"run --track 3 {options} --external more")["weights"]
+    members = lfsr(f"run --track 3 --pretrain 0 {options} --external more")["weights"]
     sets = [
         set(models.load_with_provenance(RUN / f"members/{m}/weights.safetensors")[1].training_sets) for m in members
     ]

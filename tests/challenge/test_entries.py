@@ -59,7 +59,7 @@ def test_the_example_runs_and_its_resolved_config_reruns_it_without_the_original
         assert_same_training(f"moved/members/{name}", f"again/members/{name}")
     assert Path(again["zips"][0]).read_bytes() == Path("moved/submissions/track1-val.zip").read_bytes()
     assert lfsr("run --config moved/track1-resolved.toml")["run"] == "moved"
-    assert lfsr("run --track 3 --data data --run moved")["psnr"] == first["psnr"]
+    assert lfsr("run --track 3 --data data --run moved --pretrain 0")["psnr"] == first["psnr"]
 
 
 def test_a_member_overrides_the_file_and_the_command_line_overrides_both():

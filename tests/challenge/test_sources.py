@@ -56,7 +56,8 @@ def test_track_3_pretrains_beside_track_1s_members_and_the_others_refuse_to(lfsr
     assert "Use Track 3" in lfsr(f"{run} --track 1 --pretrain 0.5", fails=True)
     assert not Path("run/members").exists()
     lfsr(f"{run} --track 1 --model parallax")
-    members = lfsr(f"{run} --track 3 --pretrain 0.5")["weights"]
+    members = lfsr(f"{run} --track 3")["weights"]
+    assert origin("run/members/gtf-pretrained/weights.safetensors").recipe["pretrain"] == 0.5
     assert list(members) == ["parallax", "gtf-pretrained", "lf_det-pretrained", "lftransmamba-pretrained"]
 
 
