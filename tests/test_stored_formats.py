@@ -25,7 +25,7 @@ def write_data():
         write_mat(Path(f"data/{name}.mat"), (abs((u + v + 2 * y + (n + 1) * x) % 64 - 32) * 6 + 20 * c).astype("uint8"))
 
 
-@pytest.mark.parametrize("name", ["gtf", "lf_det", "lftransmamba", "epit", "distg_ssr"])
+@pytest.mark.parametrize("name", ["parallax", "gtf", "lf_det", "lftransmamba", "epit", "distg_ssr"])
 def test_stored_weights_compute_what_they_did(name):
     with torch.no_grad():
         output = models.load(STORED / f"{name}.safetensors")(LUMA)
