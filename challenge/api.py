@@ -13,10 +13,12 @@ from challenge.data.geometry import central
 from challenge.data.readers import read_views, to_rgb
 from challenge.data.scene import Layout, Scene
 from challenge.evaluation.metrics import psnr, ssim
-from challenge.inference.upscale import Inference, upscale_luma
+from challenge.inference.predict import predict
 from challenge.inference.views import add_colour
 from challenge.options import InferenceOptions, Precision, Scheme
-from challenge.settings import choose_runtime, make_inference
+from challenge.runtime import Runtime
+from challenge.settings import make_inference
+from challenge.tasks import UPSCALE
 from models import SCALE, VIEWS, Network, load
 
 __all__ = ["Score", "load", "read", "score", "shrink", "upscale"]
@@ -52,12 +54,13 @@ def upscale(
     """The central 5x5 views at 4x, as uint8: what `lfsr upscale` saves. It moves the network to the best device."""
     if not isinstance(network, Network):
         raise ValueError(f"network must come from `load`, and not be a {type(network).__name__}.")
+    UPSCALE.require("This", network.config)
     for value, choices in [(tiling, get_args(Scheme)), (tta, (1, 8)), (precision, get_args(Precision))]:
         if value not in choices:
             raise ValueError(f"{value!r} is none of {choices}.")
-    inference = make_inference(InferenceOptions(tiling=tiling, tta=tta, project=project), Inference())
-    rgb, runtime = _views(light_field, "light_field"), choose_runtime(precision, network.config)
-    return add_colour(upscale_luma(network.eval(), colour.luma(rgb), inference, runtime), rgb, runtime.device)
+    inference = make_inference(InferenceOptions(tiling=tiling, tta=tta, project=project), UPSCALE)
+    rgb, runtime = _views(light_field, "light_field"), Runtime.of(network.config, precision)
+    return add_colour(predict(network.eval(), colour.luma(rgb), inference, runtime), rgb)
 
 
 def score(output: np.ndarray, truth: np.ndarray) -> Score:

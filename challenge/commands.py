@@ -1,13 +1,11 @@
 """What each verb does. The command line calls the function that has its options' name."""
 
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-
-from torch import Tensor
 
 import models
 from challenge import cluster
@@ -17,39 +15,30 @@ from challenge.bench.run import run_benchmarks
 from challenge.bundle.reproduce import reproduce_results
 from challenge.bundle.team import read_team
 from challenge.bundle.write import write_bundle
-from challenge.console import Report, progress, say
-from challenge.data.bicubic import enlarge
-from challenge.data.datasets import find_challenge_inputs, require_scenes
+from challenge.console import Report, say
+from challenge.data.datasets import find_challenge_inputs
 from challenge.data.inventory import take_inventory
-from challenge.data.readers import read_input
-from challenge.data.scene import Layout, Scene
+from challenge.data.scene import Layout
 from challenge.dry_run import dry_run
 from challenge.evaluation.budget_table import budget_report
-from challenge.evaluation.outputs import saved_outputs
-from challenge.evaluation.score_table import score_report
-from challenge.evaluation.scoring import Method, score
-from challenge.files import read_record
-from challenge.inference.upscale import Inference, upscale_luma
-from challenge.inference.views import output_folders, upscale_file
-from challenge.member_options import MemberOptions
+from challenge.evaluation.run import run_evaluation
+from challenge.inference.run import convert_scenes
 from challenge.pack import Packed
 from challenge.pack import pack as pack_entry
-from challenge.pipeline import report_on, run_plan, train_unfinished
-from challenge.plan import Checkpoint, load_sources, make_plan, prepare_training_data
-from challenge.runs import RunFolder, find_trained
+from challenge.pipeline import report_on, run_plan
+from challenge.plan import make_plan
+from challenge.runs import find_trained
 from challenge.settings import (
     change_network,
-    choose_preset,
-    choose_runtime,
-    make_inference,
-    make_recipes,
     parse_assignments,
 )
+from challenge.tasks import DENSIFY, DISPARITY, UPSCALE
 from challenge.tracks import EFFICIENCY_BUDGET, TRACKS, count_network
-from challenge.training.job import RECORD, WEIGHTS, Job
+from challenge.training.run import run_training
+from challenge.weight_files import model_file_for
 from challenge.zips import missing_halves, zip_faults
-from models.registry import architecture_of
 
+train, evaluate = run_training, run_evaluation
 bench, ablate, reproduce = run_benchmarks, run_ablation, reproduce_results
 
 
@@ -92,86 +81,28 @@ def data(options: verbs.Data) -> Report:
     return take_inventory(options.folder, Layout.parse(options.layout))
 
 
-def train(options: verbs.Train) -> Report:
-    member = MemberOptions(
-        model=options.model,
-        set=parse_assignments(options.set),
-        **{name: getattr(options, name) for name in ("loss", "hard_fraction", "pretrain", "start", "teacher")},
-    )
-    runtime = choose_runtime(options.precision, options.model, options.compile)
-    preset = choose_preset(options, runtime)
-    (recipe,) = make_recipes([member], preset, options)
-    name = options.model or architecture_of(recipe.network)
-    say(f"{name} in {options.run}: preset {preset}, on {runtime}.")
-    data = prepare_training_data(options, RunFolder(options.run))
-    job = Job(name, options.run, recipe, data.training, data.validation, options.sets_budget, *load_sources(member))
-    train_unfinished([job], options)
-
-    best, weights = max(read_record(job.folder / RECORD)["history"], key=lambda row: row["psnr"]), job.folder / WEIGHTS
-    scope = "the middles of the validation scenes" if recipe.validation_crop else "the validation scenes"
-    text = f"{weights} has the weights of step {best['step']:.0f}: {best['psnr']:.3f} dB on {scope}, which chose them."
-    return Report(text, {"weights": str(weights), "step": best["step"], "validation_psnr": best["psnr"]})
-
-
-def evaluate(options: verbs.Evaluate) -> Report:
-    scenes = require_scenes(options.data, "test", Layout.parse(options.layout))
-    inference, loaded = make_inference(options, Inference()), _load_weights(options.weights, options.model)
-    runtimes = {network: choose_runtime(options.precision, network.config) for network, _ in loaded.values()}
-
-    def apply(network: models.Network, _: Scene, low: Tensor) -> Tensor:
-        return upscale_luma(network, low, inference, runtimes[network])
-
-    with ExitStack() as stack:
-        saved = {str(path): Method(stack.enter_context(saved_outputs(path, scenes))) for path in options.outputs}
-        networks = {
-            str(path): Method(partial(apply, network), provenance, count_network(network.config, inference.passes))
-            for path, (network, provenance) in loaded.items()
-        }
-        methods = {"bicubic": Method(lambda _, low: enlarge(low))} | networks | saved
-        rows = score(methods, scenes)
-    devices = " or ".join(dict.fromkeys(map(str, runtimes.values())))
-    protocol = [f"networks with {inference}, on {devices}"] * bool(networks)
-    protocol += ["saved outputs by the Y of their images, as rounded there"] * bool(saved)
-    counts = {name: method.counts for name, method in networks.items() if method.counts}
-    return score_report(rows, counts, protocol, options.format, options.by)
-
-
-def _model_file_for(weights: Path, model_files: Sequence[Path]) -> Path | None:
-    """A foreign checkpoint does not say which file it belongs to, so it goes with the first."""
-    return models.trained_with(weights, model_files) or next(iter(model_files), None)
-
-
-def _load_weights(paths: Sequence[Path], model_files: Sequence[Path]) -> dict[Path, Checkpoint]:
-    loaded = {path: models.load_with_provenance(path, _model_file_for(path, model_files)) for path in paths}
-    if model_files and not any(isinstance(network.config, models.UserConfig) for network, _ in loaded.values()):
-        raise ValueError(f"None of the --weights belongs to {model_files[0]}. Give its weights, or leave out --model.")
-    return loaded
-
-
 def upscale(options: verbs.Upscale) -> Report:
-    weights = options.weights or models.DEFAULT_WEIGHTS
-    network, _ = _load_weights([weights], options.model)[weights]
-    inference, runtime = make_inference(options, Inference()), choose_runtime(options.precision, network.config)
-    folders = output_folders(options.input, options.out, Layout.parse(options.layout))
-    if len(folders) > 1:  # a damaged file should stop the job now, not hours in
-        cluster.share_out(lambda scene: read_input(scene).shape, list(folders))
+    return convert_scenes(UPSCALE, options.weights or models.DEFAULT_WEIGHTS, options, options.model)
 
-    def write(scene: Scene) -> None:
-        upscale_file(network, scene, folders[scene], inference, runtime)
 
-    cluster.share_out(write, list(folders), partial(progress, desc="Upscaling", unit="scene", delay=1))
-    written = {str(scene.path): str(folder) for scene, folder in folders.items()}
-    return Report("\n".join(f"{path} -> {folder}" for path, folder in written.items()), {"written": written})
+def densify(options: verbs.Densify) -> Report:
+    return convert_scenes(DENSIFY, options.weights, options)
+
+
+def disparity(options: verbs.Disparity) -> Report:
+    return convert_scenes(DISPARITY, options.weights, options)
 
 
 def budget(options: verbs.Budget) -> Report:
     names = options.model or (() if options.weights else TRACKS[2].members)
     configs = [(name, change_network(models.configure(name), parse_assignments(options.set))) for name in names]
     files = [Path(name) for name in names if models.is_model_file(name)]
-    loaded = {str(path): models.load(path, _model_file_for(path, files)).config for path in options.weights}
+    loaded = {str(path): models.load(path, model_file_for(path, files)).config for path in options.weights}
     # A model file that has weights among these is counted with them, not again.
     configs = [(name, one) for name, one in configs if not (models.is_model_file(name) and one in loaded.values())]
     configs += loaded.items()
+    for name, config in configs:
+        UPSCALE.require(name, config)
     counts = [(name, count_network(config, options.tta)) for name, config in configs]
     return budget_report(counts, EFFICIENCY_BUDGET.judge([one for _, one in counts]), options.tta)
 

@@ -8,15 +8,15 @@ from typing import Any
 
 import tomli_w
 
-from challenge.member_options import MemberOptions
+from challenge.member_options import MemberOptions, names_code
 from challenge.options import Run
 from challenge.toml_files import as_dataclass, read_toml
 
 _OF_ONE_COMMAND = {"config", "dry_run", "only", "json"}
 # An option on the command line replaces these keys of the file, and of its members.
 _REPLACES = {
-    "steps": {"steps", "minutes", "validations", "rendered_scenes"},
-    "minutes": {"steps", "minutes", "validations", "rendered_scenes"},
+    "steps": {"steps", "minutes", "validations"},
+    "minutes": {"steps", "minutes", "validations"},
     "weights": {"weights", "trained_on"},
     "tiling": {"tiling", "overlap", "overlaps"},
     "tile": {"tile", "tiles", "overlap", "overlaps"},
@@ -36,7 +36,7 @@ def with_config(options: Run, named: Set[str]) -> Run:
     def located(value: Any) -> Any:
         if isinstance(value, tuple):
             return tuple(map(located, value))
-        if isinstance(value, Path) or (isinstance(value, str) and value.endswith(".py")):
+        if isinstance(value, Path) or names_code(value):
             return type(value)(os.path.normpath(path.parent / Path(value).expanduser()))
         return value
 
@@ -55,7 +55,7 @@ def as_toml(options: Run, folder: Path) -> str:
             return list(map(plain, value))
         if isinstance(value, dict):
             return {key: plain(one) for key, one in value.items() if one not in (None, (), {})}
-        if isinstance(value, Path) or (isinstance(value, str) and value.endswith(".py")):
+        if isinstance(value, Path) or names_code(value):
             place, home = Path(value).resolve(), folder.resolve()
             return (place.relative_to(home) if place.is_relative_to(home) else place).as_posix()
         return value

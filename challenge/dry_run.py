@@ -19,11 +19,12 @@ from challenge.data.scene import Scene
 from challenge.estimate import in_words, input_size, seconds_per_pixel, tiled_pixels, training_seconds
 from challenge.files import file_digest, is_derived
 from challenge.inference.member import Member
-from challenge.inference.upscale import Inference
+from challenge.inference.predict import Inference
 from challenge.options import Precision, Run
 from challenge.pack import Packed, all_of
 from challenge.plan import Plan, make_plan
-from challenge.settings import choose_runtime
+from challenge.runtime import Runtime
+from challenge.tasks import UPSCALE
 from challenge.training.job import Job
 from challenge.training.learner import Learner
 from challenge.training.recipe import Recipe
@@ -124,9 +125,9 @@ def _training(job: Job, options: Run) -> Stage:
 
 def _time_steps(recipe: Recipe, options: Run) -> tuple[float, int, int]:
     """In a worker: the seconds of a step, the peak memory, and the number of parameters."""
-    learner = Learner(recipe, choose_runtime(options.precision, recipe.network))
+    learner = Learner(recipe, Runtime.of(recipe.network, options.precision))
     device, side = learner.runtime.device, recipe.sampling.patch
-    low, target = (torch.rand(recipe.batch, VIEWS, VIEWS, n * side, n * side, device=device) for n in (1, SCALE))
+    low, target = (torch.rand(shape, device=device) for shape in UPSCALE.signature.shapes(recipe.batch, side, side))
     step = partial(learner.learn, low, target, recipe.learning_rate)
     step()
     times: list[float] = []
@@ -137,7 +138,7 @@ def _time_steps(recipe: Recipe, options: Run) -> tuple[float, int, int]:
 
 @cache
 def _pixel_seconds(config: models.NetworkConfig, precision: Precision) -> float:
-    return seconds_per_pixel(config, choose_runtime(precision, config)) / cluster.size()
+    return seconds_per_pixel(config, Runtime.of(config, precision)) / cluster.size()
 
 
 def _upscaling(

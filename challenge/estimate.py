@@ -9,8 +9,8 @@ import models
 from challenge import cluster
 from challenge.data import store
 from challenge.data.scene import Scene
+from challenge.inference.predict import Inference
 from challenge.inference.tiling import plan_tiles
-from challenge.inference.upscale import Inference
 from challenge.pack import all_of
 from challenge.plan import Plan
 from challenge.runtime import Runtime
@@ -23,18 +23,20 @@ def seconds_per_pixel(config: models.NetworkConfig, runtime: Runtime) -> float:
     """Of an input view, from one forward pass."""
     network = models.build(config).to(runtime.device).eval()
     batch, side = (4, 32) if runtime.on_gpu else (1, 32 if network.in_basiclfsr_convention else 16)
-    forward = partial(runtime.apply, network, torch.rand(batch, 5, 5, side, side, device=runtime.device))
+    forward = partial(
+        runtime.apply, network, torch.rand(config.signature.shapes(batch, side, side)[0], device=runtime.device)
+    )
     forward()  # compiles kernels
     return seconds_of(forward, runtime.device) / (batch * side**2)
 
 
 def input_size(scene: Scene) -> Sequence[int]:
     is_input = scene.split == "inference"
-    return store.input_centre(scene).shape if is_input else store.validation_pair(scene).low.shape[2:]
+    return store.input_centre(scene).shape if is_input else store.validation_pair(scene).given.shape[2:]
 
 
 def tiled_pixels(sizes: Iterable[Sequence[int]], inference: Inference) -> int:
-    plans = (plan_tiles(inference.tiling, *size) for size in sizes)
+    plans = (plan_tiles(inference.tiling, h, w) for h, w in sizes)
     return inference.passes * sum(len(plan.weights) * plan.size[0] * plan.size[1] for plan in plans)
 
 
@@ -43,8 +45,9 @@ def training_seconds(job: Job, step_seconds: float, pixel_seconds: float) -> flo
     recipe = job.recipe
     limits = [60 * recipe.minutes] if recipe.minutes else []
     if steps := recipe.total_steps(job.sampler.epoch):
-        sizes = ([min(n, recipe.validation_crop or n) for n in input_size(scene)] for scene in job.validation)
-        limits.append(steps * step_seconds + recipe.validations * pixel_seconds * tiled_pixels(sizes, Inference()))
+        sizes = (job.task.pair(scene).middle(recipe.validation_crop).given.shape[2:] for scene in job.validation)
+        pixels = recipe.validations * tiled_pixels(sizes, job.task.inference)
+        limits.append(steps * step_seconds + pixels * pixel_seconds)
     return min(limits) * (1 - job.spent())
 
 

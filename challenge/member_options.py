@@ -19,6 +19,11 @@ _MAY_BE_ZERO = (
 )
 
 
+def names_code(value: object) -> bool:
+    """As `models.is_model_file`, which would import torch before the options are parsed."""
+    return isinstance(value, str) and value.endswith(".py")
+
+
 @dataclass(frozen=True, kw_only=True)
 class RecipeOptions:
     """See `Recipe`. Zero turns off the halving, the moving average and the crop."""
@@ -92,4 +97,4 @@ class MemberOptions(RecipeOptions):
 
     @property
     def code(self) -> str | None:
-        return self.model if self.model and self.model.endswith(".py") else None
+        return self.model if names_code(self.model) else None

@@ -10,7 +10,7 @@ from challenge.member_options import MemberOptions
 
 Preset = Literal["quick", "fast", "paper"]
 Precision = Literal["auto", "bf16", "fp16", "fp32"]
-Scheme = Literal["even", "basiclfsr", "epsw"]
+Scheme = Literal["even", "centres", "basiclfsr", "epsw"]
 Markup = Literal["text", "csv", "markdown", "latex"]
 Study = Literal["architecture", "width", "feed-forward", "loss", "inference"]
 TrackNumber = Literal[1, 2, 3]
@@ -46,19 +46,24 @@ class Parallel:
 @dataclass(frozen=True, kw_only=True)
 class Compute(Output):
     precision: Precision = "auto"
-    """auto is bf16 where the hardware has it, fp16 on older GPUs, and fp32 for a model file."""
+    """auto is bf16 where the hardware has it, fp16 on older GPUs, and fp32 for a network that needs it."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class InferenceOptions(Compute, Reading, Parallel):
+class TilingOptions(Compute, Reading, Parallel):
     tiling: Scheme | None = None
-    """even is the fastest, basiclfsr matches published scores, epsw is the paper's. Default: even, or the preset's."""
+    """even blends a few tiles, centres cuts between them, basiclfsr matches published scores, epsw is GTF's.
+    Default: for upscaling even, or the preset's; else centres."""
     tile: int | None = None
-    """Low-resolution pixels a side. Default: 32."""
+    """Input pixels a side. Default: for upscaling 32, else the tiling's own."""
     overlap: int | None = None
     """Pixels that neighbouring tiles share. Default: the tiling's own."""
     tta: Literal[1, 8] | None = None
     """8 averages over the flips and rotations. Default: 1, or the preset's."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class InferenceOptions(TilingOptions):
     project: bool | None = None
     """Correct the output so that it shrinks to exactly the input. Default: off; a track chooses on validation."""
 
@@ -213,8 +218,8 @@ class Train(Sources):
     """
 
     model: str | None = None
-    """parallax, gtf, gtf_tiny, lf_det, lf_det_0312, lftransmamba (also _k6, _k24), epit, distg_ssr, or your own
-    .py file. Required, unless --start has one of our networks."""
+    """parallax, gtf, gtf_tiny, lf_det, lf_det_0312, lftransmamba (also _k6, _k24), epit, distg_ssr, distg_asr,
+    distg_disp, or your own .py file. Required, unless --start has one of our networks."""
     run: Path
     """The folder to train in."""
     set: tuple[str, ...] = ()
@@ -243,7 +248,7 @@ class OwnModel(InferenceOptions):
 
 @dataclass(frozen=True, kw_only=True)
 class Evaluate(OwnModel):
-    """Score weights, or another tool's outputs, on the test scenes, beside bicubic.
+    """Score weights, or another tool's outputs, on the test scenes, beside bicubic or their task's baseline.
 
     Example: lfsr evaluate --weights runs/tiny/weights.safetensors --data datasets
     """
@@ -298,6 +303,36 @@ class Upscale(OwnModel):
     """The folder to write to."""
     weights: Path | None = None
     """Our weight file, or an author's checkpoint. Default: a small network that was trained on rendered scenes."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Densify(TilingOptions):
+    """Make 7x7 views from the four corner ones, into OUT/View_u_v.png, or for many scenes into a folder each.
+
+    Example: lfsr densify corners --weights runs/asr/weights.safetensors --out views
+    """
+
+    input: Positional[Path]
+    """2x2 views, or a light field whose central 7x7 views give the corners, or a folder of either."""
+    weights: Path
+    """Of distg_asr: our weight file, or its authors' checkpoint."""
+    out: Path
+    """The folder to write to."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Disparity(TilingOptions):
+    """Estimate the central view's disparity into OUT/disparity.pfm and .png, or for many scenes into a folder each.
+
+    Example: lfsr disparity cotton --weights runs/disp/weights.safetensors --out depth
+    """
+
+    input: Positional[Path]
+    """A light field of 9x9 views or more, as a file or a folder of views, or a folder of light fields."""
+    weights: Path
+    """Of distg_disp: our weight file, or its authors' checkpoint."""
+    out: Path
+    """The folder to write to."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -359,7 +394,8 @@ class Bench(Compute, Reading):
     model: str = "gtf_tiny"
     """A network at its published size, or a .py file."""
     against: str | None = None
-    """A second one, timed in turns. A file in BasicLFSR's convention runs as there: in fp32, with its tiling."""
+    """A second one, timed in turns. A file in BasicLFSR's convention runs as there: in fp32, with its tiling.
+    `plain` is the same network run in that way, on PyTorch's own operators."""
     only: tuple[Literal["tile", "step", "scene", "stages"], ...] = ("tile", "step", "scene", "stages")
     """What to time."""
     patch: int = 32
@@ -371,7 +407,7 @@ class Bench(Compute, Reading):
     repeats: int = 5
     """Of the tile and the step; the median counts."""
     scene: Path | None = None
-    """A low-resolution light field to upscale. Default: a generated one."""
+    """A light field for the network to work on. Default: a generated one."""
     size: tuple[int, int] = (125, 125)
     """The generated scene's height and width."""
     data: Path | None = None
@@ -385,4 +421,5 @@ class Bench(Compute, Reading):
             raise ValueError(f"--size must be above zero, not {self.size[0]} {self.size[1]}.")
 
 
-VERBS = Run, Pack, Report, Bundle, Reproduce, Train, Evaluate, Upscale, Ablate, Budget, Check, Data, Bench
+VERBS = [Run, Pack, Report, Bundle, Reproduce, Train, Evaluate, Upscale, Densify, Disparity]
+VERBS += [Ablate, Budget, Check, Data, Bench]

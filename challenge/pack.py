@@ -21,11 +21,9 @@ from challenge.files import derive
 from challenge.inference.mix import Mix, share_upscaling
 from challenge.runs import Entry, RunFolder
 from challenge.tracks import Track
+from challenge.training_data import DEMO_LABEL, UNOFFICIAL_LABEL
 from challenge.tuning import Tuned, Tuning
 from challenge.zips import missing_halves, write_checked_zip
-
-DEMO_LABEL = "DEMO: made from rendered scenes. It is no challenge entry."
-UNOFFICIAL_LABEL = "No official entry: the data lacks some of the five official training sets."
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from challenge.pack import Packed, pack
 from challenge.plan import Plan
 from challenge.report.page import write_page
 from challenge.report.summary import summarise
-from challenge.settings import choose_runtime
+from challenge.runtime import Runtime
 from challenge.training.job import Job
 
 _HEADING = "# Give this to `lfsr run --config`. Its paths start from this folder, and every run rewrites it.\n"
@@ -35,7 +35,7 @@ def run_plan(plan: Plan) -> Report:
 def train_unfinished(jobs: Sequence[Job], options: TrainingOptions, plan: Plan | None = None) -> None:
     """With a `plan`, the estimate covers what the members will upscale afterwards."""
     unfinished = [job for job in jobs if not cluster.on_leader(job.is_finished)]
-    runtimes = [choose_runtime(options.precision, job.recipe.network, options.compile) for job in unfinished]
+    runtimes = [Runtime.of(job.recipe.network, options.precision, options.compile) for job in unfinished]
     if unfinished:
         seconds = sum(estimate_seconds(job, one, plan) for job, one in zip(unfinished, runtimes, strict=True))
         say(f"Training {', '.join(job.name for job in unfinished)}. Estimate to the end: {in_words(seconds)}.")

@@ -11,25 +11,24 @@ from challenge.data.datasets import (
     TrainingData,
     find_challenge_inputs,
     find_training_data,
-    inference_scenes,
     require_scenes,
 )
 from challenge.data.scene import Layout, Scene
+from challenge.inference.predict import Inference
 from challenge.inference.tiling import TILINGS
-from challenge.inference.upscale import Inference
 from challenge.member_options import MemberOptions
 from challenge.model_code import model_file, require_portable
-from challenge.options import Preset, Run, TrainingOptions
-from challenge.pack import DEMO_LABEL, UNOFFICIAL_LABEL, all_of, held_back
+from challenge.options import Preset, Run
+from challenge.pack import all_of, held_back
 from challenge.roster import list_members
-from challenge.runs import RUNS, Entry, RunFolder
+from challenge.runs import Entry, RunFolder, default_run
 from challenge.runtime import Runtime
-from challenge.settings import choose_preset, data_or_demo, make_inference, make_recipes
+from challenge.settings import choose_preset, make_inference, make_recipes
+from challenge.tasks import UPSCALE
 from challenge.tracks import TRACKS, Track
 from challenge.training.job import RECORD, Job
-from challenge.training.sources import Source
-
-Checkpoint = tuple[models.Network, models.Provenance]
+from challenge.training_data import data_or_demo, describe_data
+from challenge.weight_files import Checkpoint, load_sources
 
 _PRETRAINING_SHARE = 0.5
 
@@ -87,25 +86,21 @@ def _spelled_out(job: Job, member: MemberOptions) -> MemberOptions:
     return replace(member, set={name: "null" if one is None else one for name, one in changes.items()}, **settings)
 
 
-def default_run(data: Path | None, preset: Preset, variant: str | None = None) -> Path:
-    return RUNS / "-".join([*([data.resolve().name, preset] if data else ["demo"]), *filter(None, [variant])])
-
-
 def make_plan(options: Run, scratch: Path | None = None) -> Plan:
     """With `scratch`, demo scenes that the run lacks go there, and nothing is written to the run."""
     if not options.track:
         raise ValueError("Which track? Give --track 1, 2 or 3, or a --config that has `track`.")
     track, runtime = TRACKS[options.track], Runtime.choose(options.precision, options.compile)
-    preset = choose_preset(options, runtime)
+    preset = choose_preset(options)
     run = RunFolder(options.run or default_run(options.data, preset, options.config.stem if options.config else None))
     say(f"Track {track.number} in {run.path}: preset {preset}, on {runtime}.")
 
     run.require_kind(demo=options.data is None)
     layout = Layout.parse(options.layout)
-    root = data_or_demo(options, scratch if scratch and not run.demo_data.exists() else run.demo_data)
+    root = data_or_demo(options, scratch if scratch and not run.demo_data.exists() else run.demo_data, UPSCALE)
     data, inputs = find_training_data(root, layout), find_challenge_inputs(root, layout)
     external = _external_scenes(track, data, options.external, layout)
-    _describe_data(data, demo=options.data is None, leaves_out=not track.unrestricted)
+    describe_data(data, demo=options.data is None, leaves_out=not track.unrestricted)
     if options.pretrain is None and _gains_from_pretraining(track, preset, options):
         options = replace(options, pretrain=_PRETRAINING_SHARE)
     members = list_members(track, run, options, has_external=bool(external))
@@ -119,6 +114,8 @@ def make_plan(options: Run, scratch: Path | None = None) -> Plan:
     jobs = _jobs(track, run, options, preset, data, external, sum(not one.sets_budget for one in left_out))
     plan = Plan(options, track, run, _entry(track, options), data, inputs, jobs, finished)
 
+    for name, config in plan.networks.items():
+        UPSCALE.require(members[name].weights or name, config)
     networks, inference = [(name, plan.networks[name]) for _, name, _ in plan.entry.variants()], plan.entry.inference
     if verdict := track.check_budget(networks, inference.passes, project=inference.project):
         say(verdict)
@@ -136,26 +133,6 @@ def make_plan(options: Run, scratch: Path | None = None) -> Plan:
 def _gains_from_pretraining(track: Track, preset: Preset, options: Run) -> bool:
     """Only short runs from scratch are known to. A config says for itself what its members do."""
     return track.unrestricted and preset == "quick" and bool(options.data) and not (options.members or options.start)
-
-
-def prepare_training_data(options: TrainingOptions, run: RunFolder) -> TrainingData:
-    """For training outside a track."""
-    layout, root = Layout.parse(options.layout), data_or_demo(options, run.demo_data)
-    data = find_training_data(root, layout)
-    _describe_data(data, demo=options.data is None, leaves_out=True)
-    store.prepare(data.training, data.validation, inference_scenes(root, layout))
-    return data
-
-
-def _describe_data(data: TrainingData, *, demo: bool, leaves_out: bool) -> None:
-    held_out = " held out of training" * (data.validation[0].split != "test")
-    say(f"{len(data.training)} training scenes, {len(data.validation)} validation scenes{held_out}.")
-    if not data.official:
-        say(DEMO_LABEL if demo else UNOFFICIAL_LABEL)
-    elif odd := data.odd_counts():
-        say(f"These are not the official numbers of training scenes: {'; '.join(odd)}. See `lfsr data`.")
-    if data.external and leaves_out:
-        say(f"Leaving out the external sets {', '.join(sorted({scene.set for scene in data.external}))}.")
 
 
 def _external_scenes(track: Track, data: TrainingData, folder: Path | None, layout: Layout) -> list[Scene]:
@@ -189,22 +166,9 @@ def _jobs(
     return jobs
 
 
-def load_sources(member: MemberOptions) -> tuple[Source | None, list[Source]]:
-    """Its start and its teachers."""
-    teachers = []
-    for path in member.teacher:
-        if not path.is_dir():
-            teachers.append(Source.load(path.name, path, None))
-        elif entry := (run := RunFolder(path)).entry(1):
-            teachers += [Source.load(name, run.weights(name), model_file(run.member(name))) for name in entry.members]
-        else:
-            raise ValueError(f"{path} has no trained Track 1 to learn from. Run that first, or name weight files.")
-    return Source.load(member.start.name, member.start, member.code) if member.start else None, teachers
-
-
 def _entry(track: Track, options: Run) -> Entry:
     published = Inference(tiling=TILINGS["epsw"], self_ensemble=not track.budget)
-    inference = make_inference(options, Inference() if options.preset == "quick" else published)
+    inference = make_inference(options, UPSCALE, None if options.preset == "quick" else published)
     tiling, overlaps = inference.tiling, options.overlaps
     if not overlaps and options.overlap is None and tiling.scheme == "even":
         overlaps = tiling.overlap, 2 * tiling.overlap

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from challenge import cluster
 from challenge.files import claim, read_record, write_record
-from challenge.inference.upscale import Inference
-from challenge.options import Precision
+from challenge.inference.predict import Inference
+from challenge.options import Precision, Preset
 from challenge.tracks import TRACKS, Track
 from challenge.training.job import WEIGHTS
 
@@ -97,6 +97,10 @@ class RunFolder:
             if entry := self.entry(number):
                 return entry, self._entry_path(number).stat().st_mtime
         return None
+
+
+def default_run(data: Path | None, preset: Preset, variant: str | None = None) -> Path:
+    return RUNS / "-".join([*([data.resolve().name, preset] if data else ["demo"]), *filter(None, [variant])])
 
 
 def find_trained(number: int | None, path: Path | None) -> tuple[Track, RunFolder, Entry]:

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from challenge.allocator import reuse_freed_memory
 from challenge.options import Precision
+from models import NetworkConfig
 from models.kernels.launch import lacking_to_compile
 
 Forward = Callable[[Tensor], Tensor]
@@ -50,6 +51,10 @@ class Runtime:
         if compile and (lacking := lacking_to_compile(device)):
             raise ValueError(f"Compiling needs {lacking}, which this machine lacks. Leave out --compile.")
         return runtime
+
+    @classmethod
+    def of(cls, network: NetworkConfig, precision: Precision = "auto", compile: bool | None = None) -> "Runtime":
+        return cls.choose("fp32" if precision == "auto" and network.needs_fp32 else precision, compile)
 
     @property
     def on_gpu(self) -> bool:

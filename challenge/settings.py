@@ -5,44 +5,28 @@ import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
-from pathlib import Path
 from typing import Any
 
 import models
-from challenge import cluster
-from challenge.data.rendered import write_demo
-from challenge.inference.tiling import TILINGS
-from challenge.inference.upscale import Inference
+from challenge.inference.predict import Inference
 from challenge.member_options import MemberOptions
-from challenge.options import InferenceOptions, Precision, Preset, TrainingOptions
-from challenge.runtime import Runtime
+from challenge.options import InferenceOptions, Preset, TilingOptions, TrainingOptions
+from challenge.runtime import best_device
+from challenge.tasks import UPSCALE, Task
 from challenge.training.presets import fine_tuning, preset_recipe
 from challenge.training.recipe import Recipe
 from models.registry import architecture_of
 
 _DEMO_MINUTES = 3.0  # for all members together
-_STEPS_FOR_EACH = {"validations": 200, "rendered_scenes": 10}  # at least, so that a short run is mostly training
+_STEPS_FOR_A_VALIDATION = 200  # at least, so that a short run is mostly training
 
 
 def given(**values: Any) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
 
 
-def choose_runtime(precision: Precision, model: object, compile: bool | None = None) -> Runtime:
-    """Our networks keep their sensitive parts in fp32. Another may lose whole dB in bf16, so it must ask for that."""
-    foreign = models.is_model_file(model) or isinstance(model, models.UserConfig)
-    return Runtime.choose("fp32" if precision == "auto" and foreign else precision, compile)
-
-
-def choose_preset(options: TrainingOptions, runtime: Runtime) -> Preset:
-    return options.preset or ("paper" if runtime.on_gpu and options.data else "quick")
-
-
-def data_or_demo(options: TrainingOptions, demo: Path) -> Path:
-    if options.data is None:
-        cluster.on_leader(partial(write_demo, demo))
-    return options.data or demo
+def choose_preset(options: TrainingOptions) -> Preset:
+    return options.preset or ("paper" if best_device().type == "cuda" and options.data else "quick")
 
 
 def make_recipes(
@@ -74,8 +58,8 @@ def make_recipes(
         elif minutes or options.steps:
             recipe = replace(recipe, steps=options.steps, minutes=minutes and minutes / sharing)
         if recipe.steps:
-            most = {name: math.ceil(recipe.steps / steps) for name, steps in _STEPS_FOR_EACH.items()}
-            recipe = recipe.changed(**{name: min(getattr(recipe, name), most[name]) for name in most})
+            most = math.ceil(recipe.steps / _STEPS_FOR_A_VALIDATION)
+            recipe = replace(recipe, validations=min(recipe.validations, most))
         recipe = recipe.changed(**common | given(**member.recipe()))
         if member.hard_fraction and recipe.loss != "ohem":
             raise ValueError(f"A hard fraction needs the loss ohem; this recipe's loss is {recipe.loss}.")
@@ -87,12 +71,15 @@ def make_recipes(
     return [make(member) for member in members]
 
 
-def make_inference(options: InferenceOptions, default: Inference) -> Inference:
-    tiling = TILINGS[options.tiling] if options.tiling else default.tiling
+def make_inference(options: TilingOptions, task: Task, default: Inference | None = None) -> Inference:
+    default, project = default or task.inference, isinstance(options, InferenceOptions) and bool(options.project)
+    if project and task is not UPSCALE:
+        raise ValueError("--project corrects upscaled views, and these weights make none. Leave it out.")
+    tiling = task.tilings[options.tiling] if options.tiling else default.tiling
     tiling = tiling if options.tile is None else tiling.resized(options.tile)
     self_ensemble = options.tta > 1 if options.tta else default.self_ensemble
     tiling = replace(tiling, **given(overlap=options.overlap))
-    return Inference(tiling=tiling, self_ensemble=self_ensemble, project=bool(options.project))
+    return Inference(tiling=tiling, self_ensemble=self_ensemble, project=project)
 
 
 def parse_assignments(assignments: Sequence[str]) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from models.kernels import scan
 from profiling import Budget, Counts, Verdict, count
 
 EFFICIENCY_BUDGET = Budget(params=1_000_000, flops=20_000_000_000)
-BUDGET_INPUT = (1, 5, 5, 32, 32)
+BUDGET_SIZE = 32, 32  # of a view
 
 type Named = tuple[str, models.NetworkConfig]  # a member, listed once for each of its tile sizes
 
@@ -30,7 +30,7 @@ class Track:
         """On the networks together, if this track has a budget."""
         if not self.budget:
             return None
-        return self.budget.judge(count_members(networks, passes), projection_flops(*BUDGET_INPUT[-2:]) * project)
+        return self.budget.judge(count_members(networks, passes), projection_flops(*BUDGET_SIZE) * project)
 
     def check_budget(self, networks: Sequence[Named], passes: int, *, project: bool) -> str | None:
         """The verdict in words. Raises unless it is a pass."""
@@ -65,11 +65,11 @@ class Track:
             )
 
 
-_ENSEMBLE = ("gtf", "lf_det", "lftransmamba")
+ENSEMBLE = ("gtf", "lf_det", "lftransmamba")
 TRACKS = {
-    1: Track(number=1, members=_ENSEMBLE),
+    1: Track(number=1, members=ENSEMBLE),
     2: Track(number=2, members=("gtf_tiny",), budget=EFFICIENCY_BUDGET),
-    3: Track(number=3, members=_ENSEMBLE, unrestricted=True, reuses=1),
+    3: Track(number=3, members=ENSEMBLE, unrestricted=True, reuses=1),
 }
 
 
@@ -79,7 +79,7 @@ def count_members(networks: Sequence[Named], passes: int) -> list[Counts]:
     return [replace(one, params=0) if networks[i] in networks[:i] else one for i, one in enumerate(counts)]
 
 
-def count_network(config: models.NetworkConfig, passes: int = 1, size: tuple[int, int] = BUDGET_INPUT[-2:]) -> Counts:
+def count_network(config: models.NetworkConfig, passes: int = 1, size: tuple[int, int] = BUDGET_SIZE) -> Counts:
     return _count(config, passes, size)  # which caches by the arguments as they are given
 
 
@@ -87,5 +87,5 @@ def count_network(config: models.NetworkConfig, passes: int = 1, size: tuple[int
 @returning_freed_memory()
 def _count(config: models.NetworkConfig, passes: int, size: tuple[int, int]) -> Counts:
     ours = not isinstance(config, models.UserConfig)
-    shape = (*BUDGET_INPUT[:-2], *size)
+    shape, _ = config.signature.shapes(1, *size)
     return count(models.build(config), shape, {scan.OPERATOR: scan.scan_flops}, passes, runs_on_meta=ours)

@@ -18,8 +18,8 @@ from challenge.evaluation.metrics import psnr
 from challenge.files import derive, is_derived
 from challenge.inference.member import Member
 from challenge.inference.mix import Mix, share_upscaling
+from challenge.inference.predict import Inference
 from challenge.inference.projection import project
-from challenge.inference.upscale import Inference
 from challenge.runs import Entry, RunFolder
 from challenge.tracks import Track
 
@@ -89,7 +89,7 @@ class Tuning:
 
     def tune(self) -> Tuned:
         members = [member for inference in self.entry.inferences() for member in self._under(inference)]
-        share_upscaling(members, self.scenes, lambda scene: store.validation_pair(scene).low)
+        share_upscaling(members, self.scenes, lambda scene: store.validation_pair(scene).given)
         with np.load(cluster.on_leader(lambda: derive(*self._stored(), self._validate))) as saved:
             search = ensemble.search(saved["grams"], [scene.group for scene in self.scenes])
             chosen = self._under(self.settings[search.setting])

@@ -13,7 +13,6 @@ from challenge.data.bicubic import shrink_colour
 from challenge.data.readers import read_input
 from challenge.data.scene import Scene
 from challenge.inference.views import add_colour
-from challenge.runtime import best_device
 from submission import check_zip, write_zip
 
 
@@ -42,7 +41,7 @@ def write_checked_zip(
 
     def upscaled(scene: Scene) -> tuple[str, np.ndarray]:
         rgb = read_input(scene)
-        return name_in_zip(scene), add_colour(upscale(scene, colour.luma(rgb)), rgb, best_device())
+        return name_in_zip(scene), add_colour(upscale(scene, colour.luma(rgb)), rgb)
 
     with progress(scenes, desc=name.name, unit="scene") as watched:
         write_zip(path, map(upscaled, watched), label)

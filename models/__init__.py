@@ -1,6 +1,6 @@
-"""Light field networks and their weight files. Each maps luma (b, u, v, h, w) to (b, u, v, 4h, 4w)."""
+"""Light field networks and their weight files. Each maps views (b, u, v, h, w) as its `Signature` says."""
 
-from models.network import SCALE, VIEWS, Network, NetworkConfig
+from models.network import SCALE, VIEWS, Network, NetworkConfig, Signature
 from models.registry import PUBLISHED, build, configure
 from models.user import UserConfig, is_model_file
 from models.weights import DEFAULT_WEIGHTS, Provenance, load, load_with_provenance, save, trained_with
@@ -13,6 +13,7 @@ __all__ = [
     "Network",
     "NetworkConfig",
     "Provenance",
+    "Signature",
     "UserConfig",
     "build",
     "configure",

@@ -1,18 +1,15 @@
 """DistgSSR (Wang et al., 2022): convolutions that take spatial, angular and epipolar features apart."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import torch
 import torch.nn.functional as F
 from einops import rearrange
-from einops.layers.torch import Rearrange
 from torch import Tensor, nn
 
+from models.distg import activation, angular_branch, epipolar_branch, transpose
 from models.layers import GridConv, InputConv, conv_stack, in_chunks
 from models.network import SCALE, VIEWS, Network, NetworkConfig
-
-_activation = partial(nn.LeakyReLU, 0.1, inplace=True)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,44 +19,16 @@ class DistgSSRConfig(NetworkConfig):
     group_blocks: int = 4
 
 
-def _angular_branch(channels: int, width: int) -> nn.Sequential:
-    """Mixes all views of each pixel."""
-    return nn.Sequential(
-        Rearrange("b u v h w c -> b h w (u v c)"),
-        nn.Linear(VIEWS**2 * channels, width, bias=False),
-        _activation(),
-        nn.Linear(width, VIEWS**2 * width, bias=False),
-        _activation(),
-        Rearrange("b h w (u v c) -> b u v h w c", u=VIEWS, v=VIEWS),
-    )
-
-
-def _epipolar_branch(channels: int, width: int) -> nn.Sequential:
-    """Mixes the views of a row, over as many pixels along it."""
-    return nn.Sequential(
-        Rearrange("b u v h w c -> b u h w (v c)"),
-        GridConv(VIEWS * channels, width, (1, VIEWS)),
-        _activation(),
-        nn.Linear(width, VIEWS * width, bias=False),
-        _activation(),
-        Rearrange("b u h w (v c) -> b u v h w c", v=VIEWS),
-    )
-
-
-def _transpose(features: Tensor) -> Tensor:
-    return rearrange(features, "b u v h w c -> b v u w h c")
-
-
 class DistgBlock(nn.Module):
     def __init__(self, c: int) -> None:
         super().__init__()
-        self.spatial = conv_stack(c, 2, _activation).append(_activation())
-        self.angular = _angular_branch(c, c // 4)
-        self.epipolar = _epipolar_branch(c, c // 2)
-        self.mix = nn.Sequential(nn.Linear(c + c // 4 + 2 * (c // 2), c, bias=False), _activation(), GridConv(c, c))
+        self.spatial = conv_stack(c, 2, activation).append(activation())
+        self.angular = angular_branch(VIEWS, c, c // 4, activated=True)
+        self.epipolar = epipolar_branch(VIEWS, c, c // 2, activated=True)
+        self.mix = nn.Sequential(nn.Linear(c + c // 4 + 2 * (c // 2), c, bias=False), activation(), GridConv(c, c))
 
     def forward(self, features: Tensor) -> Tensor:
-        horizontal, vertical = self.epipolar(features), _transpose(self.epipolar(_transpose(features)))
+        horizontal, vertical = self.epipolar(features), transpose(self.epipolar(transpose(features)))
         return features + self.mix(
             torch.cat([self.spatial(features), self.angular(features), horizontal, vertical], -1)
         )

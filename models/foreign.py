@@ -7,11 +7,13 @@ from dataclasses import replace
 from einops import rearrange
 from torch import Tensor
 
+from models.distg_asr import DistgASRConfig
+from models.distg_disp import DistgDispConfig
 from models.distg_ssr import DistgSSRConfig
 from models.epit import EPITConfig
 from models.lf_det import LF_DET_0312, LFDETConfig
 from models.lftransmamba import LFTransMambaConfig
-from models.network import SCALE, VIEWS, Network, NetworkConfig
+from models.network import SCALE, Network, NetworkConfig
 from models.registry import build
 
 State = Mapping[str, Tensor]
@@ -32,11 +34,11 @@ _RENAMES = {
     r"epi_trans\.feed_forward\.0": "transformer.feed_forward_norm",
     r"epi_trans\.feed_forward\.1": "transformer.feed_forward.0",
     r"epi_trans\.feed_forward\.4": "transformer.feed_forward.2",
-    # DistgSSR
+    # DistgSSR and DistgASR
     r"^init_conv": "lift.conv",
     r"^(disentg(?:\.Group\.\d+)?)\.conv": r"\1.closing.conv",
-    r"^disentg\.": "",
-    r"\b(?:Group|Block)\b": "blocks",
+    r"^(?:disentg|DistgGroup)\.": "",
+    r"\b(?:Group|Blocks?)\b": "blocks",
     r"SpaConv\.(\d)": r"spatial.\1.conv",
     r"AngConv\.0": "angular.1",
     r"AngConv\.2": "angular.3",
@@ -46,6 +48,15 @@ _RENAMES = {
     r"\.fuse\.2": ".mix.2.conv",
     r"^upsample\.0": "expand",
     r"^upsample\.2": "to_luma",
+    r"squeezeConv": "squeeze",
+    r"^UpSample\.0": "merge.0",
+    r"^UpSample\.2": "spread",
+    r"^UpSample\.4": "to_luma.conv",
+    # DistgDisp
+    r"^init_feature": "features",
+    r"^build_costvolume\.DSAFE": "costs",
+    r"^aggregation": "aggregate",
+    r"\.body\.": ".",
     # LF-DET
     r"spa_Transformer_Blocks": "spatial",
     r"ang_Transformer_Blocks": "angular",
@@ -119,18 +130,32 @@ def detect_config(state: State) -> NetworkConfig:
             groups=_count(state, r"disentg\.Group\.(\d+)\."),
             group_blocks=_count(state, r"disentg\.Group\.0\.Block\.(\d+)\."),
         )
+    if "DistgGroup.fuse.weight" in state:
+        return DistgASRConfig(
+            channels=len(state["DistgGroup.fuse.weight"]),
+            groups=_count(state, r"DistgGroup\.Group\.(\d+)\."),
+            group_blocks=_count(state, r"DistgGroup\.Group\.0\.Blocks\.(\d+)\."),
+        )
+    if "build_costvolume.DSAFE.weight" in state:
+        return DistgDispConfig(
+            channels=len(state["init_feature.0.weight"]),
+            feature_units=_count(state, r"init_feature\.(\d+)\.body\."),
+            cost_channels=len(state["build_costvolume.DSAFE.weight"]),
+            cost_units=_count(state, r"aggregation\.(\d+)\.body\."),
+        )
     raise ValueError(
-        "its keys are not those of LF-DET, LFTransMamba, EPIT or DistgSSR. Give its model file with --model"
+        "its keys are not those of LF-DET, LFTransMamba, EPIT or a Distg network. Give its model file with --model"
     )
 
 
-def _rename(key: str) -> str:
+def _rename(key: str, tensor: Tensor) -> str:
     for pattern, replacement in _RENAMES.items():
         key = re.sub(pattern, replacement, key)
-    return key
+    is_view_conv = key.startswith("features.") and tensor.ndim == 4  # DistgDisp's, which are numbered like its norms
+    return key.replace(".weight", ".conv.weight") if is_view_conv else key
 
 
-def _reorder(name: str, tensor: Tensor) -> Tensor:
+def _reorder(name: str, tensor: Tensor, views: int) -> Tensor:
     """Our layers keep the channel as the fastest axis."""
     if name.startswith(("head.expand", "expand")):
         return rearrange(tensor, "(c subpixel) ... -> (subpixel c) ...", subpixel=SCALE**2)
@@ -138,12 +163,12 @@ def _reorder(name: str, tensor: Tensor) -> Tensor:
         return rearrange(tensor, "1 c y x -> (y x) c").flip(0)
     if name == "view_embedding":
         return rearrange(tensor, "1 c view 1 1 -> view c")
-    if name.endswith("angular.1.weight"):
+    if name.endswith(("angular.1.weight", "merge.0.weight")):
         return rearrange(tensor, "out c u v -> out (u v c)")
     if name.endswith("angular.3.weight"):
-        return rearrange(tensor, "(c view) ... -> (view c) ...", view=VIEWS**2)
+        return rearrange(tensor, "(c view) ... -> (view c) ...", view=views**2)
     if name.endswith("epipolar.1.conv.weight"):
-        return rearrange(tensor, "out c 1 (x v) -> out (v c) 1 x", v=VIEWS)
+        return rearrange(tensor, "out c 1 (x v) -> out (v c) 1 x", v=views)
     return tensor
 
 
@@ -161,14 +186,16 @@ def from_foreign(state: State) -> Network:
         for part, weight in zip(("query", "key", "value"), state.pop(key).chunk(3), strict=True):
             state[key.replace("in_proj_weight", f"{part}.weight")] = weight
     network = build(detect_config(state))
-    ours, source_of = network.state_dict(), {_rename(key): key for key in state}
+    ours, source_of = network.state_dict(), {_rename(key, state[key]): key for key in state}
     if extra := source_of.keys() - ours.keys():
         raise ValueError(f"it has an unknown tensor, {source_of[min(extra)]}")
     if missing := ours.keys() - source_of.keys():
         raise ValueError(f"it has no tensor for {min(missing)}")
+    _, views, views_out, scale = network.config.signature
     for name, target in ours.items():
         source = state[source_of[name]]
         if source.numel() != target.numel():
-            raise ValueError(f"{source_of[name]} has the shape {tuple(source.shape)}, not that of a 4x, 5x5 network")
-        target.copy_(_reorder(name, source).reshape(target.shape))
+            kind = f"{scale}x network from {views}x{views} views to {views_out}x{views_out}"
+            raise ValueError(f"{source_of[name]} has the shape {tuple(source.shape)}, not that of a {kind}")
+        target.copy_(_reorder(name, source, views).reshape(target.shape))
     return network

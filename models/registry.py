@@ -7,6 +7,8 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
+from models.distg_asr import DistgASR, DistgASRConfig
+from models.distg_disp import DistgDisp, DistgDispConfig
 from models.distg_ssr import DistgSSR, DistgSSRConfig
 from models.epit import EPIT, EPITConfig
 from models.gtf import GTF, GTF_TINY, GTFConfig
@@ -24,6 +26,8 @@ ARCHITECTURES: dict[str, tuple[type[NetworkConfig], Callable[[Any], Network]]] =
     "lftransmamba": (LFTransMambaConfig, LFTransMamba),
     "epit": (EPITConfig, EPIT),
     "distg_ssr": (DistgSSRConfig, DistgSSR),
+    "distg_asr": (DistgASRConfig, DistgASR),
+    "distg_disp": (DistgDispConfig, DistgDisp),
     "user": (UserConfig, UserNetwork),
 }
 
@@ -38,9 +42,11 @@ PUBLISHED: dict[str, NetworkConfig] = {
     "lftransmamba_k24": LFTRANSMAMBA_K24,
     "epit": EPITConfig(),
     "distg_ssr": DistgSSRConfig(),
+    "distg_asr": DistgASRConfig(),
+    "distg_disp": DistgDispConfig(),
 }
 
-_MAY_BE_ZERO = {"reach", "first_level", "transformer_layers"}
+_MAY_BE_ZERO = {"reach", "first_level", "transformer_layers", "feature_units", "cost_units"}
 _SHARES = {"drop_path", "mask_ratio"}
 
 

@@ -25,6 +25,10 @@ class UserConfig(NetworkConfig):
     digest: str  # of the code, whatever its comments and layout
     path: Path = field(compare=False)
 
+    @property
+    def needs_fp32(self) -> bool:
+        return True
+
 
 def is_model_file(model: object) -> bool:
     return isinstance(model, str | Path) and Path(model).suffix == ".py"

@@ -16,10 +16,12 @@ import models
 from challenge import commands
 from challenge.cli import main
 from challenge.console import Report
+from challenge.data.rendered.demo import Folder
+from challenge.tasks import UPSCALE, Task
 from challenge.training.presets import preset_recipe
 from tests.model_files import BASICLFSR_STYLE
 from tests.models.test_foreign import K6, synthetic_state
-from tests.scenes import write_scenes
+from tests.scenes import SMALL_DEEP_DEMO, write_scenes
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -32,7 +34,7 @@ NEEDS_MORE = (
     "python -m benchmarks",
 )  # other tests run these
 OVER_BUDGET = "MODEL=gtf", "--weights a.safetensors --tta 8"
-TINY = {"channels": 12, "heads": 1, "depth": 1, "groups": 1}
+TINY = {"channels": 12, "heads": 1, "depth": 1, "groups": 1, "cost_channels": 4}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
@@ -54,7 +56,8 @@ def with_tiny_networks(patch):
         return replace(recipe.changed(patch=4, rendered_scenes=1), network=models.configure(recipe.network, **sizes))
 
     patch.setattr("challenge.settings.preset_recipe", tiny)
-    patch.setattr("challenge.data.rendered.demo._DEMO", [(name.rsplit("/", 1)[0], 1, 5, 64, 64) for name in SCENES])
+    patch.setattr(type(UPSCALE), "demo", [Folder(name.rsplit("/", 1)[0], 1, (5, 64, 64)) for name in SCENES])
+    patch.setattr(Task, "demo", SMALL_DEEP_DEMO)
 
 
 @pytest.fixture(scope="module")

@@ -22,16 +22,17 @@ from challenge.evaluation.markup import render
 from challenge.evaluation.metrics import psnr
 from challenge.files import derive
 from challenge.inference.member import Member
+from challenge.inference.predict import Inference
 from challenge.inference.tiling import TILINGS
-from challenge.inference.upscale import Inference
 from challenge.member_options import MemberOptions
 from challenge.options import Ablate, Preset, Study
 from challenge.pipeline import train_unfinished
-from challenge.plan import default_run, prepare_training_data
-from challenge.runs import RunFolder
+from challenge.runs import RunFolder, default_run
 from challenge.runtime import Runtime
 from challenge.settings import choose_preset, make_recipes
+from challenge.tasks import UPSCALE
 from challenge.training.job import Job
+from challenge.training_data import prepare_training_data
 from models.gtf import GTFConfig
 
 _QUICK_STEPS, _QUICK_CROP = 300, 48
@@ -39,7 +40,7 @@ _QUICK_STEPS, _QUICK_CROP = 300, 48
 
 def run_ablation(options: Ablate) -> Report:
     runtime = Runtime.choose(options.precision, options.compile)
-    preset = choose_preset(options, runtime)
+    preset = choose_preset(options)
     if preset == "quick":
         steps = options.steps if options.sets_budget else _QUICK_STEPS
         options = replace(options, steps=steps, crop=options.crop or _QUICK_CROP)
@@ -49,7 +50,7 @@ def run_ablation(options: Ablate) -> Report:
     rows = list(dict.fromkeys(row for _, *pair in pairs for row in pair))
     seeds = range(options.seed, options.seed + options.seeds)
 
-    data = prepare_training_data(options, run)
+    data = prepare_training_data(options, run, UPSCALE)
     jobs = _jobs(list(dict.fromkeys(row.variant for row in rows)), seeds, preset, options, run, data)
     with run.claim():
         train_unfinished(list(jobs.values()), options)

@@ -12,16 +12,14 @@ import torch
 import models
 from challenge.bench.worker import Worker
 from challenge.data.scene import Scene
-from challenge.inference.tiling import TILINGS
-from challenge.inference.upscale import Inference
-from challenge.inference.views import upscale_file
+from challenge.inference.predict import Inference, predict
 from challenge.options import Bench
 from challenge.runtime import Runtime, best_device
-from challenge.settings import choose_runtime
+from challenge.tasks import task_of
 from challenge.tracks import count_network
 from challenge.training.learner import Learner
 from challenge.training.presets import preset_recipe
-from models import SCALE, VIEWS
+from models.kernels import launch
 from profiling.timing import interleave, matmul_peak, peak_memory, seconds_of
 
 _WARM_UPS = 3  # the heap grows for two steps; CUDA graphs warm up, then record, then replay
@@ -33,35 +31,41 @@ class Contender:
     model: str
     options: Bench
     as_peer: bool = False  # as BasicLFSR runs it: eager fp32, its tiling, one tile at a time, the stock allocator
+    plain: bool = False  # without our kernels
+
+    @property
+    def config(self) -> models.NetworkConfig:
+        return models.configure(self.model)
 
     @property
     def runtime(self) -> Runtime:
         if self.as_peer:
             return Runtime(best_device(), compile=False, batches_tiles=False)
-        return choose_runtime(self.options.precision, self.model, self.options.compile)
+        return Runtime.of(self.config, self.options.precision, self.options.compile)
 
     @property
     def batch(self) -> int:
         return self.options.batch or (4 if torch.cuda.is_available() else 1)
 
-    def random_luma(self, batch: int, scale: int = 1) -> torch.Tensor:
-        side = scale * self.options.patch
-        return torch.rand(batch, VIEWS, VIEWS, side, side, device=self.runtime.device)
+    def random_example(self, batch: int) -> list[torch.Tensor]:
+        shapes = self.config.signature.shapes(batch, self.options.patch, self.options.patch)
+        return [torch.rand(shape, device=self.runtime.device) for shape in shapes]
 
     def tile(self, network: models.Network) -> Callable[[], object]:
-        return torch.no_grad()(partial(self.runtime.apply, network, self.random_luma(1)))
+        return torch.no_grad()(partial(self.runtime.apply, network, self.random_example(1)[0]))
 
     def step(self) -> Callable[[], object]:
         """A step of the published recipe, compiled where a whole run would be."""
         recipe = preset_recipe("paper", self.model)
         compile = self.runtime.compiles(long_run=not models.is_model_file(self.model))
         learner = Learner(replace(recipe, batch=self.batch), self.runtime, compile=compile)
-        patches = self.random_luma(self.batch), self.random_luma(self.batch, SCALE)
-        return partial(learner.learn, *patches, recipe.learning_rate)
+        given, targets = self.random_example(self.batch)
+        return partial(learner.learn, given, targets, recipe.learning_rate)
 
 
 def _prepare(contender: Contender, work: str, scene: Scene, out: Path) -> None:
     global _work
+    launch.enabled = not contender.plain
     if work == "step":
         _work = contender.step()
         for _ in range(_WARM_UPS):
@@ -72,8 +76,9 @@ def _prepare(contender: Contender, work: str, scene: Scene, out: Path) -> None:
     _work = contender.tile(network)
     _work()
     if work == "scene":
-        inference = Inference(tiling=TILINGS["basiclfsr" if contender.as_peer else "even"])
-        _work = partial(upscale_file, network, scene, out, inference, runtime)
+        task = task_of(network.config)
+        inference = Inference(tiling=task.tilings["basiclfsr"]) if contender.as_peer else task.inference
+        _work = partial(task.convert, scene, partial(predict, network, inference=inference, runtime=runtime), out)
 
 
 def _time() -> float:
@@ -91,7 +96,13 @@ def time_work(
         times = interleave([partial(worker.call, _time) for worker in workers], 1 if work == "scene" else repeats)
         peaks = [worker.call(peak_memory, best_device()) for worker in workers]
     return [
-        {"work": work, "model": one.model, "precision": one.runtime.precision, "seconds": seconds, "peak_bytes": peak}
+        {
+            "work": work,
+            "model": "plain" if one.plain else one.model,
+            "precision": one.runtime.precision,
+            "seconds": seconds,
+            "peak_bytes": peak,
+        }
         for one, seconds, peak in zip(contenders, times, peaks, strict=True)
     ]
 
@@ -103,6 +114,6 @@ def add_shares(rows: Sequence[dict[str, Any]], contender: Contender) -> float:
     for row in rows:
         if passes := {"tile": 1, "step": 3 * contender.batch}.get(row["work"]):  # a backward pass is two forward ones
             side = contender.options.patch
-            flops = count_network(models.configure(contender.model), size=(side, side)).flops_complete
+            flops = count_network(contender.config, size=(side, side)).flops_complete
             row["share_of_peak"] = passes * flops / row["seconds"] / peak
     return peak

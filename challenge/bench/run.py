@@ -15,16 +15,20 @@ from challenge.bench.worker import Worker
 from challenge.console import Report, say
 from challenge.data.datasets import require_scenes
 from challenge.data.mat import write_mat
-from challenge.data.readers import read_input
 from challenge.data.scene import Layout, Scene
 from challenge.options import Bench
+from challenge.tasks import UPSCALE, task_of
 
 
 def run_benchmarks(options: Bench) -> Report:
     contenders = [Contender(options.model, options)]
-    models.build(options.model)  # a mistake should show now, and not minutes in
-    if options.against:
-        contenders.append(Contender(options.against, options, models.build(options.against).in_basiclfsr_convention))
+    task = task_of(models.build(options.model).config)  # a mistake should show now, and not minutes in
+    if options.against == "plain":
+        contenders.append(Contender(options.model, options, as_peer=True, plain=True))
+    elif options.against:
+        other = models.build(options.against)
+        task.require(options.against, other.config)
+        contenders.append(Contender(options.against, options, other.in_basiclfsr_convention))
     layout = Layout.parse(options.layout)
     if options.data:
         require_scenes(options.data, "training", layout)
@@ -32,11 +36,14 @@ def run_benchmarks(options: Bench) -> Report:
 
     with TemporaryDirectory(prefix="lfsr-bench-") as scratch:
         scene = Scene(options.scene or Path(scratch) / "scene.mat", layout=layout)
-        height, width = read_input(scene).shape[2:4] if options.scene else options.size
+        height, width = task.read(scene).shape[2:4] if options.scene else options.size
         if "scene" in options.only and not options.scene:
-            write_mat(scene.path, stand_in(height, width))
+            write_mat(scene.path, stand_in(height, width, task.signature.views_in))
         tables = []
         for work in dict.fromkeys(options.only):
+            if work == "stages" and task is not UPSCALE:
+                say("The stages are the challenge's, so they are not timed with this network.")
+                continue
             say(f"Timing the {work}.")
             if work == "stages":
                 with Worker(huge_pages=False) as worker:

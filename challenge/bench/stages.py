@@ -19,14 +19,14 @@ from challenge.data.bicubic import enlarge, shrink_colour
 from challenge.data.datasets import require_scenes
 from challenge.data.geometry import FULL_GRID
 from challenge.data.mat import write_mat
-from challenge.data.patches import PatchSampler, Sampling
+from challenge.data.patches import Sampling
 from challenge.data.rendered import random_layers, render
 from challenge.data.scene import Layout, Scene
 from challenge.evaluation.metrics import psnr, ssim
 from challenge.inference.views import add_colour
 from challenge.options import Bench
-from challenge.runtime import best_device
-from challenge.settings import choose_runtime
+from challenge.runtime import Runtime, best_device
+from challenge.tasks import UPSCALE
 from challenge.training.curves import Curves
 from challenge.training.learner import Learner
 from challenge.training.loop import train
@@ -50,7 +50,7 @@ def stand_in(height: int, width: int, views: int = VIEWS) -> np.ndarray:
     random = np.random.default_rng(0)
     small = render(random_layers(random, _RENDERED_SIDE, _RENDERED_SIDE), views, _RENDERED_SIDE, _RENDERED_SIDE)
     spare = [(0, 0), (0, 0), *((0, max(side - _RENDERED_SIDE, 0)) for side in (height, width)), (0, 0)]
-    large = np.pad(colour.to_bytes(small).numpy(), spare, mode="symmetric")[:, :, :height, :width]
+    large = np.pad(colour.to_bytes(small.views).numpy(), spare, mode="symmetric")[:, :, :height, :width]
     return large.clip(max=252) + random.integers(4, size=large.shape, dtype=np.uint8)
 
 
@@ -92,7 +92,7 @@ def _training_stand_ins(options: Bench, folder: Path) -> list[Scene]:
 
 def _first_batch(scenes: list[Scene], patch: int) -> None:
     store.prepare(scenes, [])
-    next(PatchSampler.of_scenes(scenes, Sampling(patch=patch), seed=0).batches(0, 4, best_device()))
+    next(UPSCALE.sampler(scenes, Sampling(patch=patch), seed=0).batches(0, 4, best_device()))
 
 
 class _TimedLearner(Learner):
@@ -108,8 +108,8 @@ class _TimedLearner(Learner):
 def _loop_overhead(options: Bench, scenes: list[Scene], folder: Path) -> float:
     """Waiting for patches, and logging, as a share of the steps. The quick preset's short steps are the worst case."""
     recipe = replace(preset_recipe("quick", options.model), steps=1, minutes=None, validations=0)
-    learner = _TimedLearner(recipe, choose_runtime(options.precision, options.model))
-    sampler, log = PatchSampler.of_scenes(scenes, recipe.sampling, seed=0), Curves(folder, 0).add
+    learner = _TimedLearner(recipe, Runtime.of(recipe.network, options.precision))
+    sampler, log = UPSCALE.sampler(scenes, recipe.sampling, seed=0), Curves(folder, 0).add
     batches = sampler.batches(0, learner.batch, learner.runtime.device)
     loop = partial(train, "Timing the loop", learner, batches, sampler.epoch, [], lambda: None, log)
     loop()  # compiles kernels
@@ -122,7 +122,7 @@ def _time_outputs() -> dict[str, float]:
     low = shrink_colour(truth)
     output, target = enlarge(colour.luma(low)).float(), colour.luma(truth).float()
     return {
-        "colour_seconds": seconds_of(partial(add_colour, output, low, best_device()), _CPU),
+        "colour_seconds": seconds_of(partial(add_colour, output, low), _CPU),
         "scoring_seconds": seconds_of(lambda: (psnr(output, target), ssim(output, target)), _CPU),
     }
 

@@ -14,7 +14,7 @@ from challenge.inference.member import Member
 from challenge.inference.projection import projection_flops
 from challenge.pack import Packed
 from challenge.report.summary import summarise
-from challenge.tracks import BUDGET_INPUT, count_members, count_network
+from challenge.tracks import BUDGET_SIZE, count_members, count_network
 from challenge.training.job import RECORD
 from models.registry import architecture_of
 from profiling.timing import seconds_of
@@ -24,7 +24,7 @@ def gather_facts(packed: Packed, scene: Scene) -> dict[str, Any]:
     """The running time is that of `scene`."""
     mix, low = packed.tuned.mix, colour.luma(read_input(scene))
     members = [_member_facts(member, weight) for member, weight in zip(mix.members, mix.weights, strict=True)]
-    projection = projection_flops(*BUDGET_INPUT[-2:]) * mix.project
+    projection = projection_flops(*BUDGET_SIZE) * mix.project
     passes = packed.tuned.inference.passes
     mix.upscale(low[..., :8, :8])  # compiles kernels
     return {

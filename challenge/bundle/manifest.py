@@ -7,7 +7,7 @@ from typing import Any
 from challenge.files import read_record, write_record
 from challenge.inference.member import Member
 from challenge.inference.mix import Mix
-from challenge.inference.upscale import Inference
+from challenge.inference.predict import Inference
 
 MANIFEST = "entry.json"
 

@@ -6,7 +6,7 @@ from einops import rearrange
 from torch import Tensor, nn
 
 from challenge.bundle.manifest import read_manifest
-from challenge.inference.upscale import self_ensemble
+from challenge.inference.predict import self_ensemble
 from models import VIEWS
 
 

@@ -15,6 +15,11 @@ def luma(rgb: Tensor) -> Tensor:
     return red.mul(weights[0]).add_(green, alpha=weights[1]).add_(blue, alpha=weights[2]).add_(_OFFSET[0])
 
 
+def grey(rgb: Tensor) -> Tensor:
+    """What DistgDisp takes."""
+    return rgb.mean(-1)
+
+
 def to_ycbcr(rgb: Tensor) -> Tensor:
     return rgb.double() @ _MATRIX.T.to(rgb.device) + _OFFSET.to(rgb.device)
 

@@ -1,6 +1,7 @@
 """Which scenes of a data folder train, which validate, and which go into each zip."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -34,16 +35,22 @@ class TrainingData:
         return [f"{name} has {found[name]}, not {count}" for name, count in expected.items() if found[name] != count]
 
 
-def require_scenes(root: Path, split: Split, layout: Layout) -> list[Scene]:
+def _of_split(scenes: list[Scene], split: Split, root: Path) -> list[Scene]:
     """Scenes in no split serve for training or for scoring, whichever is asked."""
-    if scenes := [scene for scene in survey(root, layout) if scene.split in (split, None)]:
-        return scenes
+    if chosen := [scene for scene in scenes if scene.split in (split, None)]:
+        return chosen
     raise layout_error(root, f"found no {split} scenes")
 
 
-def find_training_data(root: Path, layout: Layout) -> TrainingData:
-    training, external = require_scenes(root, "training", layout), []
-    validation = [scene for scene in survey(root, layout) if scene.split == "test"]
+def require_scenes(root: Path, split: Split, layout: Layout) -> list[Scene]:
+    return _of_split(survey(root, layout), split, root)
+
+
+def find_training_data(
+    root: Path, layout: Layout, find: Callable[[Path, Layout], list[Scene]] = survey
+) -> TrainingData:
+    scenes, external = find(root, layout), []
+    training, validation = _of_split(scenes, "training", root), [scene for scene in scenes if scene.split == "test"]
     official = {scene.set for scene in training} >= OFFICIAL_SETS
     if official:
         external = [scene for scene in training if scene.set not in OFFICIAL_SETS]

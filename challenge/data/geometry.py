@@ -35,6 +35,10 @@ def central(available: int, wanted: int) -> slice:
     return slice(start, start + wanted)
 
 
+def corners(lf: Tensor) -> Tensor:
+    return lf[..., :: lf.shape[-4] - 1, :: lf.shape[-3] - 1, :, :]
+
+
 def select_views(selection: Selection, side: int) -> list[int] | None:
     """The rows, and columns, that a selection takes from a square grid; None if the grid is too small for it."""
     if selection == "central":

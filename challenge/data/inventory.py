@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 
 from challenge.console import Report
-from challenge.data import store
 from challenge.data.colour import luma
 from challenge.data.datasets import OFFICIAL_COUNTS
 from challenge.data.leaks import find_leaks, likenesses
 from challenge.data.parallax import parallax_fault
-from challenge.data.readers import open_field, read_views
+from challenge.data.readers import read_views, shape_of
 from challenge.data.scene import Layout, Scene
 from challenge.data.survey import CHALLENGE_SET, layout_error, survey
+from challenge.data.threads import for_each
 
 _OFFICIAL_INPUTS = 16  # in each of the challenge's sets
 _SOURCE = (
@@ -28,7 +28,7 @@ def take_inventory(root: Path, layout: Layout) -> Report:
     scenes = survey(root, layout)
     if not scenes:
         raise ValueError(f"{layout_error(root, 'found no scenes')}\n{_SOURCE}")
-    rows, images = zip(*store.for_each(_inspect, scenes), strict=True)
+    rows, images = zip(*for_each(_inspect, scenes), strict=True)
     seen = {scene: one for scene, one in zip(scenes, images, strict=True) if scene.split in ("training", None)}
     held = {scene: one for scene, one in zip(scenes, images, strict=True) if scene not in seen}
     faults = [*(row["fault"] for row in rows if row["fault"]), *find_leaks(seen, held)]
@@ -48,8 +48,7 @@ def _inspect(scene: Scene) -> tuple[dict[str, Any], list[np.ndarray]]:
     row: dict[str, Any] = {"set": scene.set, "split": scene.split, "scene": scene.name, "path": str(scene.path)}
     row |= dict.fromkeys(["grid", "size", "parallax", "fault"])
     try:
-        with open_field(scene, as_input=scene.split == "inference") as field:
-            u, v, h, w = field.shape
+        u, v, h, w = shape_of(scene, as_input=scene.split == "inference")
         views = read_views(scene, luma, np.float32, as_input=scene.split == "inference")
     except (ValueError, OSError) as error:
         return row | {"fault": str(error)}, []

@@ -1,10 +1,11 @@
 """Training patches, cut at random from the store. A patch depends on nothing but the seed and its index."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import count, pairwise
-from operator import itemgetter
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -13,89 +14,129 @@ from torch import Tensor
 
 from challenge.data import store
 from challenge.data.bicubic import shrink
-from challenge.data.geometry import ORIENTATIONS, orient, select_views
-from challenge.data.scene import Scene
+from challenge.data.geometry import ORIENTATIONS, corners, orient, select_views
 from challenge.member_options import Selection
 from models import SCALE
-
-_EPOCH_CROP = 128  # the published recipes count their epochs in crops of this size
 
 
 @dataclass(frozen=True, kw_only=True)
 class Sampling:
-    patch: int = 32  # low-resolution pixels a side
+    patch: int = 32  # input pixels a side
     selections: tuple[Selection, ...] = ("central",)  # a 5x5 scene has only the central one
     refocus: int = 0  # the most high-resolution pixels by which a patch's disparity is raised or lowered
     candidates: int = 1  # crops drawn for each patch; the one with the most detail is taken
     epoch_stride: int = 64  # high-resolution pixels between the crops that an epoch counts
 
 
-class PatchSampler:
-    @classmethod
-    def of_scenes(cls, scenes: Sequence[Scene], sampling: Sampling, seed: int) -> "PatchSampler":
-        return cls(((scene.path, store.training_luma(scene)) for scene in scenes), sampling, seed)
+class Sampler(ABC):
+    size: int  # of a crop
+    epoch: int  # patches
 
-    @classmethod
-    def of_rendered(cls, scenes: int, sampling: Sampling, seed: int) -> "PatchSampler":
-        lumas = (("A rendered scene", luma) for luma in store.rendered_lumas(scenes))
-        refocus = min(sampling.refocus, 1)  # their disparities vary widely already
-        return cls(lumas, replace(sampling, selections=("central",), refocus=refocus), seed)
+    @abstractmethod
+    def __getitem__(self, index: int) -> tuple[Tensor, ...]: ...
 
-    def __init__(self, lumas: Iterable[tuple[object, np.memmap]], sampling: Sampling, seed: int) -> None:
-        self.size, self.refocus, self.seed = SCALE * sampling.patch, sampling.refocus, seed
-        self.candidates = sampling.candidates
-        self.sources: list[tuple[str, list[int]]] = []  # file names, as each open map would hold a descriptor
-        crops = []
-        for name, luma in lumas:
-            side, _, h, w = luma.shape
-            if min(h, w) < self.size:
-                raise ValueError(
-                    f"{name}: views of {w}x{h} pixels are smaller than this recipe's patches of "
-                    f"{self.size}x{self.size}. Remove the scene, or use another preset."
-                )
-            for views in filter(None, (select_views(selection, side) for selection in sampling.selections)):
-                self.sources.append((str(luma.filename), views))
-                crops.append(np.prod([max(n - _EPOCH_CROP, 0) // sampling.epoch_stride + 1 for n in (h, w)]))
-        self.epoch = int(sum(crops))  # patches
-        self.ends = np.cumsum(crops)
+    def example(self, *patches: Tensor) -> tuple[Tensor, Tensor]:
+        """Inputs and targets, from a batch on the device."""
+        given, targets = patches
+        return given, targets
 
-    def __getitem__(self, index: int) -> Tensor:
-        random = np.random.default_rng([self.seed, index])
-        _, cut = max((self._draw(random) for _ in range(self.candidates)), key=itemgetter(0))
-        return orient(torch.from_numpy(cut().astype(np.float32) / store.WHITE), int(random.integers(ORIENTATIONS)))
-
-    def _draw(self, random: np.random.Generator) -> tuple[float, Callable[[], np.ndarray]]:
-        """A random crop's detail, by its centre view, and what cuts all its views."""
-        path, views = self.sources[np.searchsorted(self.ends, random.integers(self.epoch), side="right")]
-        luma, middle = np.load(path, mmap_mode="r"), len(views) // 2
-        places = (np.array(views) - views[middle]) // np.gcd.reduce(np.diff(views))
-        most = min(self.refocus, (min(luma.shape[2:]) - self.size) // np.ptp(places))
-        shifts = places * (random.integers(-most, most + 1) if most else 0)
-        shifts -= shifts.min()
-        rows, columns = (random.integers(side - self.size - shifts.max() + 1) + shifts for side in luma.shape[2:])
-        windows = sliding_window_view(luma, (self.size, self.size), axis=(2, 3))
-        centre = windows[views[middle], views[middle], rows[middle], columns[middle]].astype(np.float32)
-        detail = sum(np.square(np.diff(centre, axis=axis)).sum() for axis in (0, 1))
-        return detail, lambda: windows[np.array(views)[:, None], views, rows[:, None], columns]
+    def require_room(self, scene: object, h: int, w: int) -> None:
+        if min(h, w) < self.size:
+            raise ValueError(
+                f"{scene}: views of {w}x{h} pixels are smaller than this recipe's patches of "
+                f"{self.size}x{self.size}. Remove the scene, or use another preset."
+            )
 
     def batches(
         self, first: int, batch: int, device: torch.device, own: range | None = None
     ) -> Iterator[tuple[Tensor, Tensor]]:
-        """From the patch `first` on, the `own` places of each batch: inputs (b, u, v, p, p) and their 4x targets.
+        """From the patch `first` on, the `own` places of each batch. For a GPU, a thread cuts ahead of time."""
 
-        They are shrunk after cropping, as in BasicLFSR. For a GPU, a thread cuts the next batch ahead of time.
-        """
+        def cut(start: int) -> list[Tensor]:
+            patches = (self[start + place] for place in own or range(batch))
+            return [torch.stack(parts) for parts in zip(*patches, strict=True)]
 
-        def cut(start: int) -> Tensor:
-            return torch.stack([self[start + place] for place in own or range(batch)])
-
-        starts = count(first, batch)
-        for targets in _one_ahead(cut, starts) if device.type == "cuda" else map(cut, starts):
-            targets = targets.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else targets
-            yield shrink(targets), targets
+        starts, on_gpu = count(first, batch), device.type == "cuda"
+        for parts in _one_ahead(cut, starts) if on_gpu else map(cut, starts):
+            yield self.example(*(part.pin_memory().to(device, non_blocking=True) if on_gpu else part for part in parts))
 
 
-def _one_ahead(cut: Callable[[int], Tensor], starts: Iterator[int]) -> Iterator[Tensor]:
+class LumaSampler(Sampler):
+    """Cuts targets, from which the inputs are then made."""
+
+    scale: int
+    epoch_crop: int  # the published recipes count their epochs in crops of this size
+
+    def __init__(self, lumas: Iterable[tuple[object, np.memmap]], sampling: Sampling, seed: int) -> None:
+        self.size, self.sampling, self.seed = self.scale * sampling.patch, sampling, seed
+        self.sources: list[tuple[str, list[int]]] = []  # file names, as each open map would hold a descriptor
+        crops = []
+        for name, luma in lumas:
+            side, _, h, w = luma.shape
+            self.require_room(name, h, w)
+            for views in self.selections(side):
+                self.sources.append((str(luma.filename), views))
+                crops.append(np.prod([max(n - self.epoch_crop, 0) // sampling.epoch_stride + 1 for n in (h, w)]))
+        self.epoch = int(sum(crops))
+        self.ends = np.cumsum(crops)
+
+    @abstractmethod
+    def selections(self, side: int) -> Iterable[list[int]]:
+        """The rows, and columns, that patches take from a grid of views."""
+
+    def __getitem__(self, index: int) -> tuple[Tensor]:
+        random = np.random.default_rng([self.seed, index])
+        drawn = [self._draw(random) for _ in range(self.sampling.candidates)]
+        crop = drawn[0] if len(drawn) == 1 else max(drawn, key=_Crop.detail)
+        return (orient(torch.from_numpy(crop.cut() / np.float32(store.WHITE)), int(random.integers(ORIENTATIONS))),)
+
+    def _draw(self, random: np.random.Generator) -> "_Crop":
+        path, views = self.sources[np.searchsorted(self.ends, random.integers(self.epoch), side="right")]
+        luma = np.load(path, mmap_mode="r")
+        places = (np.array(views) - views[len(views) // 2]) // np.gcd.reduce(np.diff(views))
+        most = min(self.sampling.refocus, (min(luma.shape[2:]) - self.size) // np.ptp(places))
+        shifts = places * (random.integers(-most, most + 1) if most else 0)
+        shifts -= shifts.min()
+        rows, columns = (random.integers(side - self.size - shifts.max() + 1) + shifts for side in luma.shape[2:])
+        return _Crop(sliding_window_view(luma, (self.size, self.size), axis=(2, 3)), np.array(views), rows, columns)
+
+
+class _Crop(NamedTuple):
+    windows: np.ndarray  # (u, v, y, x, size, size)
+    views: np.ndarray
+    rows: np.ndarray  # its y in each row of views
+    columns: np.ndarray
+
+    def detail(self) -> float:
+        view, y, x = (places[len(places) // 2] for places in self[1:])
+        centre = self.windows[view, view, y, x].astype(np.float32)
+        return sum(np.square(np.diff(centre, axis=axis)).sum() for axis in (0, 1))
+
+    def cut(self) -> np.ndarray:
+        return self.windows[self.views[:, None], self.views, self.rows[:, None], self.columns]
+
+
+class UpscalingSampler(LumaSampler):
+    scale, epoch_crop = SCALE, 128
+
+    def selections(self, side: int) -> Iterable[list[int]]:
+        return filter(None, (select_views(selection, side) for selection in self.sampling.selections))
+
+    def example(self, *patches: Tensor) -> tuple[Tensor, Tensor]:
+        return shrink(patches[0]), patches[0]  # after cropping, as in BasicLFSR
+
+
+class CornerSampler(LumaSampler):
+    scale, epoch_crop = 1, 64
+
+    def selections(self, side: int) -> Iterable[list[int]]:
+        return [list(range(side))]
+
+    def example(self, *patches: Tensor) -> tuple[Tensor, Tensor]:
+        return corners(patches[0]), patches[0]
+
+
+def _one_ahead[T](cut: Callable[[int], T], starts: Iterator[int]) -> Iterator[T]:
     """In a thread, as a DataLoader's processes would die of the signal that asks for a checkpoint."""
     with ThreadPoolExecutor(1) as cutter:
         for current, _ in pairwise(cutter.submit(cut, start) for start in starts):

@@ -8,37 +8,39 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from joblib import Parallel, cpu_count, delayed
 from torch import Tensor
 
-from challenge.console import progress
 from challenge.data.bicubic import shrink
 from challenge.data.colour import luma
 from challenge.data.geometry import FULL_GRID, central
 from challenge.data.leaks import find_leaks, likenesses
-from challenge.data.readers import open_field, read_views, require_present
+from challenge.data.readers import open_field, read_views, require_present, shape_of
 from challenge.data.readers.folders import view_files
 from challenge.data.rendered import render_scene
+from challenge.data.rendered.demo import DEEP_SIZE, write_scene
 from challenge.data.scene import Scene
+from challenge.data.threads import for_each
 from challenge.files import atomic, claim, file_digest, fingerprint
 from models import SCALE, VIEWS
 
-WHITE = 65535  # of the training luma
+WHITE = 65535  # of what training reads
 RENDERED_SIDE, _FIRST_SEED = 256, 1000
-_DECODERS = 4  # at once
+
+type Centre = Callable[[Scene], np.ndarray]  # the luma of its central view
 
 
 class Pair(NamedTuple):
-    """Float32 luma (u, v, h, w) and its ground truth (u, v, 4h, 4w)."""
+    """A network's input and its ground truth, as float32 (u, v, h, w)."""
 
-    low: Tensor
+    given: Tensor
     truth: Tensor
 
     def middle(self, side: int | None) -> "Pair":
         """At most `side` input pixels each way."""
-        rows, columns = (central(length, side or length) for length in self.low.shape[2:])
-        truth = self.truth[..., SCALE * rows.start : SCALE * rows.stop, SCALE * columns.start : SCALE * columns.stop]
-        return Pair(self.low[..., rows, columns], truth)
+        scale = self.truth.shape[-1] // self.given.shape[-1]
+        rows, columns = (central(length, side or length) for length in self.given.shape[2:])
+        truth = self.truth[..., scale * rows.start : scale * rows.stop, scale * columns.start : scale * columns.stop]
+        return Pair(self.given[..., rows, columns], truth)
 
 
 def _folder() -> Path:
@@ -74,20 +76,44 @@ def digest(scene: Scene) -> str:
     return _cached(f"digests/{fingerprint([states, len(grid or []), repr(scene.layout)])}", compute).item()
 
 
+def _levels(values: Tensor) -> Tensor:
+    return values.clamp(0, 1).mul_(WHITE).round_()
+
+
+def _luma_levels(rgb: Tensor) -> Tensor:
+    return _levels(luma(rgb))
+
+
 def training_luma(scene: Scene) -> np.memmap:
     """16-bit luma (u, v, h, w) of 9x9 views where the scene has them, else of 5x5."""
-    return _cached(f"{digest(scene)}-training", lambda: read_views(scene, _levels, np.uint16, FULL_GRID))
+
+    def decode() -> np.ndarray:
+        return read_views(scene, _luma_levels, np.uint16, FULL_GRID if min(shape_of(scene)[:2]) >= FULL_GRID else VIEWS)
+
+    return _cached(f"{digest(scene)}-training", decode)
 
 
-def _levels(rgb: Tensor) -> Tensor:
-    return luma(rgb).clamp_(0, 1).mul_(WHITE).round_()
+def luma_levels(scene: Scene, side: int) -> np.memmap:
+    """16-bit luma (side, side, h, w)."""
+    return _cached(f"{digest(scene)}-levels-{side}", lambda: read_views(scene, _luma_levels, np.uint16, side))
+
+
+def colour_levels(scene: Scene) -> np.memmap:
+    """16-bit RGB (9, 9, h, w, 3)."""
+    return _cached(f"{digest(scene)}-colour", lambda: read_views(scene, _levels, np.uint16, FULL_GRID))
+
+
+def exact_views(scene: Scene, plane: Callable[[Tensor], Tensor], side: int) -> Tensor:
+    """Float32 (side, side, h, w), to score with."""
+    name = f"{digest(scene)}-{plane.__name__}-{side}"
+    return torch.tensor(_cached(name, lambda: read_views(scene, plane, np.float32, side)))
 
 
 def rendered_lumas(count: int) -> Iterator[np.memmap]:
-    """Like `training_luma`, for scenes to pretrain on. None of them is among the demo's."""
+    """Like `training_luma`, for scenes to pretrain on. None of them is among a demo's."""
 
     def render(seed: int) -> np.ndarray:
-        return _levels(render_scene(seed, VIEWS, RENDERED_SIDE, RENDERED_SIDE)).numpy().astype(np.uint16)
+        return _luma_levels(render_scene(seed, VIEWS, RENDERED_SIDE, RENDERED_SIDE).views).numpy().astype(np.uint16)
 
     def stored(seed: int) -> np.memmap:
         return _cached(f"rendered/{seed}", partial(render, seed))
@@ -96,6 +122,14 @@ def rendered_lumas(count: int) -> Iterator[np.memmap]:
     with claim(_folder(), wait=True):
         for_each(lambda seed: stored(seed).shape, seeds, "Rendering")
     return map(stored, seeds)
+
+
+def deep_scenes(count: int) -> list[Scene]:
+    """To pretrain on too, with 9x9 views and their true disparity."""
+    paths = {seed: _folder() / "rendered" / f"{seed}.mat" for seed in range(_FIRST_SEED, _FIRST_SEED + count)}
+    with claim(_folder(), wait=True):
+        for_each(lambda seed: write_scene(paths[seed], seed, DEEP_SIZE), list(paths), "Rendering")
+    return list(map(Scene, paths.values()))
 
 
 def validation_pair(scene: Scene) -> Pair:
@@ -127,25 +161,27 @@ def _centre(lf: np.ndarray) -> np.ndarray:
     return lf[len(lf) // 2, len(lf) // 2]
 
 
-def for_each[S, T](function: Callable[[S], T], scenes: Sequence[S], work: str = "Reading scenes") -> list[T]:
-    """Decode several scenes at once."""
-    workers = Parallel(min(cpu_count(), _DECODERS), prefer="threads", return_as="generator")
-    results = workers(delayed(function)(scene) for scene in scenes)
-    return list(progress(results, total=len(scenes), desc=work, unit="scene", delay=2))
-
-
 def digests(scenes: Sequence[Scene]) -> dict[str, str]:
     return {scene.label: digest(scene) for scene in scenes}
 
 
-def prepare(training: Sequence[Scene], validation: Sequence[Scene], inputs: Sequence[Scene] = ()) -> None:
-    """Decode every scene, so that a damaged one, or one that would leak into training, stops a run at its start."""
+def _truth_centre(scene: Scene) -> np.ndarray:
+    return _centre(_low_and_truth(scene)[1])
 
-    def gather(centre: Callable[[Scene], np.ndarray], scenes: Sequence[Scene]) -> dict[Scene, list[np.ndarray]]:
+
+def prepare(
+    training: Sequence[Scene], validation: Sequence[Scene], inputs: Sequence[Scene] = (), centre: Centre | None = None
+) -> None:
+    """Decode every scene, so that a damaged one, or one that would leak into training, stops a run at its start.
+
+    Another task than upscaling gives its own way to the `centre` view.
+    """
+
+    def gather(centre: Centre, scenes: Sequence[Scene]) -> dict[Scene, list[np.ndarray]]:
         return dict(zip(scenes, for_each(lambda scene: likenesses(scene, centre(scene)), scenes), strict=True))
 
     with claim(_folder(), wait=True):  # one process decodes, and the others find its results
-        held = gather(input_centre, inputs) | gather(lambda scene: _centre(_low_and_truth(scene)[1]), validation)
-        seen = gather(lambda scene: _centre(training_luma(scene)) / WHITE, training)
+        held = gather(input_centre, inputs) | gather(centre or _truth_centre, validation)
+        seen = gather(centre or (lambda scene: _centre(training_luma(scene)) / WHITE), training)
     if leak := next(find_leaks(seen, held), None):
         raise ValueError(leak)

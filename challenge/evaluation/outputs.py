@@ -11,7 +11,7 @@ from torch import Tensor
 
 from challenge.data import store
 from challenge.data.colour import luma
-from challenge.data.readers import arrays, images, open_field, read_views
+from challenge.data.readers import arrays, images, read_views, shape_of
 from challenge.data.scene import Layout, Scene
 from challenge.data.survey import scenes_under
 from models import SCALE
@@ -21,7 +21,7 @@ _MOST_EXPANSION = 100  # times the truth's values; 9x9 views of float64 RGB take
 
 
 @contextmanager
-def saved_outputs(path: Path, scenes: Sequence[Scene]) -> Iterator[Callable[[Scene, Tensor], Tensor]]:
+def saved_outputs(path: Path, scenes: Sequence[Scene]) -> Iterator[Callable[[Scene, store.Pair], Tensor]]:
     """Gives what reads a scene's saved luma. Any scene that is missing, or has another size, is an error now."""
     if not path.exists():
         raise FileNotFoundError(f"{path}: there is no such folder or zip.")
@@ -34,9 +34,9 @@ def saved_outputs(path: Path, scenes: Sequence[Scene]) -> Iterator[Callable[[Sce
         except ValueError as error:
             raise ValueError(str(error).replace(scratch, str(path))) from error
 
-        def read(scene: Scene, low: Tensor) -> Tensor:
+        def read(scene: Scene, pair: store.Pair) -> Tensor:
             views = torch.from_numpy(read_views(saved[scene], luma, np.float64))
-            return views[:, :, : SCALE * low.shape[2], : SCALE * low.shape[3]]
+            return views[:, :, : pair.truth.shape[2], : pair.truth.shape[3]]
 
         yield read
 
@@ -71,8 +71,7 @@ def _match(scene: Scene, scenes: Sequence[Scene], root: Path, found: Sequence[Pa
     if len(named) != 1:
         problem = f"holds {scene.label} twice: {named[0]} and {named[1]}" if named else f"has no {scene.label}"
         raise ValueError(f"{root} {problem}. Each scene needs one folder of views, as in {scene.label}/View_0_0.png.")
-    with open_field(Scene(named[0])) as field:
-        (h, w), wanted = field.shape[2:], store.validation_pair(scene).truth.shape[2:]
+    (h, w), wanted = shape_of(Scene(named[0]))[2:], store.validation_pair(scene).truth.shape[2:]
     if (h - h % SCALE, w - w % SCALE) != wanted:
         raise ValueError(f"{named[0]}: its views have {w}x{h} pixels, but {scene.label} has {wanted[1]}x{wanted[0]}.")
     return Scene(named[0])

@@ -1,1 +1,1 @@
-"""Upscaling whole scenes, tile by tile."""
+"""Applying networks to whole scenes, tile by tile."""

@@ -13,11 +13,10 @@ import models
 from challenge.data import store
 from challenge.data.scene import Scene
 from challenge.files import derive, file_digest, fingerprint, is_derived
-from challenge.inference.upscale import Inference, upscale_luma
+from challenge.inference.predict import Inference, predict
 from challenge.model_code import model_file
 from challenge.options import Precision
 from challenge.runtime import Runtime
-from challenge.settings import choose_runtime
 from challenge.training.job import WEIGHTS
 
 
@@ -43,7 +42,7 @@ class Member:
 
     @cached_property
     def runtime(self) -> Runtime:
-        return choose_runtime(self.precision, self.network.config)
+        return Runtime.of(self.network.config, self.precision)
 
     @property
     def fingerprint(self) -> str:
@@ -59,7 +58,7 @@ class Member:
         return is_derived(*self._stored(scene))
 
     def upscale(self, low: Tensor) -> Tensor:
-        return upscale_luma(self.network, low, self.inference, self.runtime)
+        return predict(self.network, low, self.inference, self.runtime)
 
     def output(self, scene: Scene, low: Tensor) -> Tensor:
         """The upscaled luma of the scene, whose input is `low`."""

@@ -1,38 +1,47 @@
-"""From upscaled luma to colour views, and from a scene's file to its views' files."""
+"""From a network's luma to colour views, and the folders that they are written to."""
 
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from challenge.data import colour
 from challenge.data.bicubic import enlarge
-from challenge.data.readers import read_input
 from challenge.data.readers.folders import holds_views
 from challenge.data.scene import Layout, Scene
 from challenge.data.survey import pictures_in, scenes_under
 from challenge.files import atomic
-from challenge.inference.upscale import Inference, upscale_luma
-from challenge.runtime import Runtime
+from challenge.runtime import best_device
+from models.distg_asr import blend_corners
 from submission import encode_view
 
 
-def add_colour(luma: Tensor, low_rgb: Tensor, device: torch.device) -> np.ndarray:
+def _as_rgb(luma: Tensor, chroma: Tensor) -> Tensor:
+    return colour.to_bytes(colour.to_rgb(torch.stack([luma.to(chroma), *chroma], dim=-1)))
+
+
+def _chroma(rgb: Tensor) -> Tensor:
+    return colour.to_ycbcr(rgb).movedim(-1, 0)[1:]
+
+
+def add_colour(luma: Tensor, low_rgb: Tensor) -> np.ndarray:
     """8-bit RGB (u, v, 4h, 4w, 3) from upscaled luma and the chroma of the input (u, v, h, w, 3)."""
-    views = torch.empty((*luma.shape, 3), dtype=torch.uint8)
+    views, device = torch.empty((*luma.shape, 3), dtype=torch.uint8), best_device()
     at_once = luma.shape[1] if device.type == "cuda" else 1  # views; a CPU's cache holds one
     for result, bright, rgb in zip(*(x.flatten(0, 1).split(at_once) for x in (views, luma, low_rgb)), strict=True):
-        chroma = enlarge(colour.to_ycbcr(rgb.to(device)).movedim(-1, 0)[1:])
-        result.copy_(colour.to_bytes(colour.to_rgb(torch.stack([bright.to(device).double(), *chroma], dim=-1))))
+        result.copy_(_as_rgb(bright, enlarge(_chroma(rgb.to(device)))))
     return views.numpy()
 
 
-def upscale_file(network: nn.Module, scene: Scene, folder: Path, inference: Inference, runtime: Runtime) -> None:
-    rgb = read_input(scene)
-    views = add_colour(upscale_luma(network, colour.luma(rgb), inference, runtime), rgb, runtime.device)
+def add_blended_colour(luma: Tensor, corners_rgb: Tensor) -> np.ndarray:
+    """The same for 7x7 views, with the chroma of their corners (2, 2, h, w, 3)."""
+    chroma = blend_corners(_chroma(corners_rgb).float())
+    return np.stack([_as_rgb(row, colours).numpy() for row, colours in zip(luma, chroma.unbind(1), strict=True)])
 
+
+def write_views(views: np.ndarray, folder: Path) -> None:
     def write(view: tuple[int, ...]) -> None:
         with atomic(folder / "View_{}_{}.png".format(*view)) as temporary:
             temporary.write_bytes(encode_view(views[view], ".png"))

@@ -100,7 +100,7 @@ def compare(scene: Scene, tuned: Tuned) -> tuple[list[Panel], str]:
         output = member.output(scene, low)
         lumas.append((member.label, (project(output, low) if tuned.inference.project else output)[crop].clone()))
     lumas.append(("ensemble" if len(lumas) > 1 else tuned.members[0].label, tuned.mix.output(scene, low)[crop]))
-    rgbs = [add_colour(luma, low_rgb, low.device) for _, luma in lumas]
+    rgbs = [add_colour(luma, low_rgb) for _, luma in lumas]
     panels = [panel(title, luma, rgb) for (title, luma), rgb in zip(lumas, rgbs, strict=True)]
     frames = [view for u, row in enumerate(rgbs[-1]) for view in row[:: -1 if u % 2 else 1]]
     return [*panels, panel("truth", truth[crop], true_rgb)], _png(np.concatenate(frames, axis=1))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-_ABSURD_LOSS = 10  # luma lies between 0 and 1
+_ABSURD_LOSS = 10  # luma lies between 0 and 1, and disparity between -4 and 4
 _MEMORY = 0.97  # per step; `trouble` passes a half after 23 bad steps in a row
 
 

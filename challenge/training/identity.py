@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-BUDGET = "steps", "minutes", "validations", "rendered_scenes"
+BUDGET = "steps", "minutes", "validations"
 
 
 def differences(old: dict[str, Any], new: dict[str, Any]) -> Iterator[str]:

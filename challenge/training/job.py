@@ -4,6 +4,7 @@ import json
 import math
 import shutil
 import subprocess
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass
@@ -16,12 +17,12 @@ from torch import Tensor
 import models
 from challenge import cluster
 from challenge.console import say
-from challenge.data import store
-from challenge.data.patches import PatchSampler
+from challenge.data.patches import Sampler
 from challenge.data.scene import Scene
 from challenge.files import atomic, claim, read_record, write_record
 from challenge.model_code import keep_code
 from challenge.runtime import Runtime
+from challenge.tasks import Task, task_of
 from challenge.training.checkpoints import Checkpoints
 from challenge.training.curves import Curves
 from challenge.training.identity import changed_settings, differences
@@ -34,6 +35,7 @@ from models.registry import architecture_of
 WEIGHTS = "weights.safetensors"  # the best so far
 RECORD = "training.json"
 _RENDERED_SET = "external/Rendered"  # a name that no folder of training data has
+_STEPS_FOR_A_SCENE = 10  # at least, so that a short run is not mostly rendering
 _STEPS_TO_COMPILE, _MINUTES_TO_COMPILE = 10_000, 30
 
 
@@ -48,9 +50,17 @@ class Job:
     start: Source | None = None
     teachers: Sequence[Source] = ()
 
+    def __post_init__(self) -> None:
+        for teacher in self.teachers:
+            self.task.require(f"The teacher {teacher.label}", teacher.network.config)
+
+    @property
+    def task(self) -> Task:
+        return task_of(self.recipe.network)
+
     @cached_property
-    def sampler(self) -> PatchSampler:
-        return PatchSampler.of_scenes(self.training, self.recipe.sampling, self.recipe.seed)
+    def sampler(self) -> Sampler:
+        return self.task.sampler(self.training, self.recipe.sampling, self.recipe.seed)
 
     @cached_property
     def identity(self) -> dict[str, Any]:
@@ -60,7 +70,9 @@ class Job:
         del recipe["memory"]
         recipe |= {"start": self.start and self.start.digest, "teacher": sorted(one.digest for one in self.teachers)}
         scenes = {"training": self.training, "validation": self.validation}
-        return {"recipe": recipe} | {use: store.digests(scenes[use]) for use in scenes}
+        return {"recipe": recipe} | {
+            use: {scene.label: self.task.digest(scene) for scene in scenes[use]} for use in scenes
+        }
 
     @cached_property
     def _starting_weights(self) -> str | None:
@@ -158,7 +170,8 @@ class Job:
         recipe, runtime, epoch = self.recipe, learner.runtime, self.sampler.epoch
         stages = {1.0: self.sampler}
         if learner.spent(epoch) < recipe.pretrain:
-            stages[recipe.pretrain] = PatchSampler.of_rendered(recipe.rendered_scenes, recipe.sampling, recipe.seed)
+            scenes = min(recipe.rendered_scenes, math.ceil((recipe.steps or sys.maxsize) / _STEPS_FOR_A_SCENE))
+            stages[recipe.pretrain] = self.task.rendered_sampler(scenes, recipe.sampling, recipe.seed)
         for until, sampler in sorted(stages.items()):
             batches = sampler.batches(learner.patches, learner.batch, runtime.device, learner.own_patches)
             while learner.spent(epoch) < until:

@@ -18,6 +18,7 @@ from torch.utils.checkpoint import checkpoint
 import models
 from challenge import cluster
 from challenge.runtime import Runtime
+from challenge.tasks import task_of
 from challenge.training.guard import Guard, statistics_of
 from challenge.training.losses import ohem_charbonnier
 from challenge.training.optimisers import make_optimisers
@@ -32,6 +33,7 @@ class Learner:
         self, recipe: Recipe, runtime: Runtime, *, compile: bool = False, start: nn.Module | None = None
     ) -> None:
         self.recipe, self.runtime, self.compiled, self.has_start = recipe, runtime, compile, start is not None
+        self.task = task_of(recipe.network)
         torch.manual_seed(recipe.seed)
         self.best = models.build(recipe.network)
         if start:
@@ -129,11 +131,13 @@ class Learner:
             for kept, current in zip(self.average_statistics, self.guard.statistics, strict=True):
                 kept.copy_(current)
 
-    def record(self, psnr: float) -> None:
+    def record(self, score: float) -> None:
         """Note a validation score of the averaged weights, and keep them if it is the best."""
-        if all(psnr > row["psnr"] for row in self.history):
+        metric = self.task.metrics[0]
+        row = {"step": self.step, "seconds": self.seconds, "loss": self.loss, metric.key: score}
+        if all(metric.merit(row) > metric.merit(earlier) for earlier in self.history):
             self.best.load_state_dict(self.average.state_dict())
-        self.history.append({"step": self.step, "seconds": self.seconds, "loss": self.loss, "psnr": psnr})
+        self.history.append(row)
 
     def _parts(self) -> dict[str, Any]:
         optimisers = {type(optimiser).__name__: optimiser for optimiser in self.optimisers}

@@ -10,10 +10,8 @@ from torch import Tensor
 
 from challenge import cluster, stopping
 from challenge.console import progress, say
-from challenge.data import store
 from challenge.data.scene import Scene
-from challenge.evaluation.metrics import psnr
-from challenge.inference.upscale import Inference, NotFinite, upscale_luma
+from challenge.inference.predict import NotFinite, predict
 from challenge.training.learner import Learner
 
 _CHECKPOINT_SECONDS = 120
@@ -43,8 +41,8 @@ def train(
             validating = learner.owes_validation(epoch) and (spent == 1 or now >= affordable)
             if validating:
                 learner.loss, losses = _sound_loss(name, learner, losses, validating=True), []
-                learner.record(_validate_or_save(name, learner, validation, save))
-                log(learner.step, {"validation_psnr": learner.history[-1]["psnr"]})
+                learner.record(score := _validate_or_save(name, learner, validation, save))
+                log(learner.step, {f"validation_{learner.task.metrics[0].key}": score})
             else:
                 with stopping.deferred(ticked is not None):  # the first step compiles kernels, and has nothing to lose
                     losses.append(learner.learn(*next(batches), recipe.rate(learner.step, spent)))
@@ -84,11 +82,13 @@ def _validate_or_save(name: str, learner: Learner, scenes: Sequence[Scene], save
 
 
 def validate(learner: Learner, scenes: Sequence[Scene]) -> float:
-    """The mean PSNR of the averaged weights, on the middle of each scene where the recipe crops."""
+    """The task's first metric for the averaged weights, on the middle of each scene where the recipe crops."""
+    task = learner.task
 
     def score(scene: Scene) -> float:
-        low, truth = store.validation_pair(scene).middle(learner.recipe.validation_crop)
-        return psnr(upscale_luma(learner.average, low, Inference(), learner.runtime), truth)
+        given, truth = task.pair(scene).middle(learner.recipe.validation_crop)
+        output = predict(learner.average, given, task.inference, learner.runtime)
+        return task.metrics[0].measure(task.scored(output), task.scored(truth))
 
     learner.average.eval()
     scores = cluster.share_out(score, scenes)
@@ -120,5 +120,5 @@ def _status(learner: Learner, rate: float) -> str:
     if learner.seconds:
         status += f", {(learner.step - 1) / learner.seconds:.3g} steps/s"
     if learner.history:
-        status += f", validation {learner.history[-1]['psnr']:.2f} dB"
+        status += f", validation {learner.task.metrics[0].in_words(learner.history[-1], 2)}"
     return status

@@ -6,6 +6,7 @@ from typing import Any
 import models
 from challenge.data.patches import Sampling
 from challenge.options import Preset
+from challenge.tracks import ENSEMBLE
 from challenge.training.recipe import Memory, Recipe
 from models.registry import architecture_of
 
@@ -14,10 +15,12 @@ _FINE_TUNING_RATE = 0.1  # times the preset's
 
 def preset_recipe(preset: Preset, model: str, *, full_size: bool = False) -> Recipe:
     published = models.configure(model)
-    if preset == "quick" and model in _NARROWED and not full_size:
-        return replace(_quick(models.configure(published, **_NARROWED[model])), minutes=5.0)
     if preset == "quick":
-        return _quick(models.configure(published, **_ON_A_CPU.get(model, {})))
+        is_member = model in ENSEMBLE
+        recipe = _quick(
+            published if is_member and full_size else models.configure(published, **_NARROWED.get(model, {}))
+        )
+        return replace(recipe, minutes=5.0) if is_member and not full_size else recipe
     paper = _PAPER.get(model, _basiclfsr)(Recipe(network=published))
     return paper if preset == "paper" else _fast(paper)
 
@@ -26,7 +29,7 @@ def fine_tuning(recipe: Recipe, start: models.NetworkConfig) -> Recipe:
     """The recipe for weights that are trained already."""
     if type(start) is not type(recipe.network):
         raise ValueError(f"The start holds {architecture_of(start)}, not {architecture_of(recipe.network)}.")
-    return replace(recipe, network=start, zero_head=False, learning_rate=_FINE_TUNING_RATE * recipe.learning_rate)
+    return replace(recipe, network=start, learning_rate=_FINE_TUNING_RATE * recipe.learning_rate)
 
 
 def _gtf(base: Recipe) -> Recipe:
@@ -48,6 +51,14 @@ def _lf_det(base: Recipe) -> Recipe:
 
 def _basiclfsr(base: Recipe) -> Recipe:
     return replace(base, epochs=51, halving_epochs=15)
+
+
+def _distg_asr(base: Recipe) -> Recipe:
+    return replace(base, epochs=70, halving_epochs=15, sampling=Sampling(patch=64, epoch_stride=16))
+
+
+def _distg_disp(base: Recipe) -> Recipe:
+    return replace(base, batch=16, learning_rate=1e-3, epochs=3000, halving_epochs=15_000, sampling=Sampling(patch=48))
 
 
 def _openmeow(base: Recipe) -> Recipe:
@@ -80,18 +91,33 @@ _PAPER = {
     "lftransmamba_k24": _lftransmamba,
     "epit": _basiclfsr,
     "distg_ssr": _basiclfsr,
+    "distg_asr": _distg_asr,
+    "distg_disp": _distg_disp,
 }
 
-# Track 1's members, cut down until a CPU can give them thousands of steps.
+# Cut down until a CPU can give them thousands of steps.
 _NARROWED: dict[str, dict[str, Any]] = {
     "gtf": {"channels": 48, "depth": 1, "heads": 3, "diagonal_convs": 1, "fusion_convs": 1},
     "lf_det": {"channels": 32, "depth": 3, "heads": 2, "spatial_layers": 1, "windows": 2},
     "lftransmamba": {"channels": 32, "groups": 1, "states": 4, "transformer_layers": 0},
+    "parallax": {"channels": 32, "depth": 5},
+    "distg_asr": {"channels": 32, "groups": 1, "group_blocks": 6},
+    "distg_disp": {"channels": 8, "feature_units": 0, "cost_channels": 32, "cost_units": 1},
 }
 
-_ON_A_CPU: dict[str, dict[str, Any]] = {"parallax": {"channels": 32, "depth": 5}}  # on every track
+# By task: what `fast` and `quick` sample, and what `quick` then changes.
+_SAMPLING = {
+    "upscale": Sampling(selections=("central", "spread"), refocus=2, candidates=2),
+    "densify": Sampling(patch=64, refocus=1, candidates=2),
+    "disparity": Sampling(patch=48),
+}
+_QUICK: dict[str, dict[str, Any]] = {
+    "upscale": {"patch": 10, "batch": 1, "validation_crop": 32},
+    "densify": {"patch": 40, "batch": 1, "validation_crop": 192},
+    "disparity": {"patch": 32, "batch": 2, "validation_crop": 192},
+}
 
-_CONDITIONING = {"input_centre": 0.5, "input_gain": 4.0, "output_gain": 0.1}
+_CONDITIONING = {"input_centre": 0.5, "input_gain": 4.0, "output_gain": 0.1, "adds_blend": True}
 _UNREGULARISED = {"drop_path": 0.0, "mask_ratio": 0.0}  # short runs underfit, so regularisation only slows them
 
 
@@ -99,7 +125,7 @@ def _ours(network: models.NetworkConfig) -> Recipe:
     """What `fast` and `quick` share."""
     recipe = Recipe(
         network=network,
-        sampling=Sampling(selections=("central", "spread"), refocus=2, candidates=2),
+        sampling=_SAMPLING[network.signature.task],
         optimiser="muon",
         learning_rate=3e-3,
         betas=(0.9, 0.99),
@@ -121,6 +147,5 @@ def _fast(paper: Recipe, share: float = 0.2) -> Recipe:
 
 def _quick(network: models.NetworkConfig) -> Recipe:
     whole_tiles = isinstance(network, models.UserConfig) and models.build(network).in_basiclfsr_convention
-    return _ours(network).changed(
-        patch=32 if whole_tiles else 10, batch=1, minutes=15.0, rendered_scenes=128, validations=5, validation_crop=32
-    )
+    settings = _QUICK[network.signature.task] | ({"patch": 32} if whole_tiles else {})
+    return _ours(network).changed(minutes=15.0, rendered_scenes=128, validations=5, **settings)

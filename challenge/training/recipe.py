@@ -21,7 +21,7 @@ class Memory:
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
     network: NetworkConfig
-    zero_head: bool = False  # start from exactly bicubic
+    zero_head: bool = False  # start from exactly the interpolation
     seed: int = 0
 
     sampling: Sampling = field(default_factory=Sampling)
@@ -45,7 +45,7 @@ class Recipe:
     minutes: float | None = None
 
     validations: int = 30  # spread evenly, the last at the end
-    validation_crop: int | None = None  # low-resolution pixels a side; None scores whole scenes
+    validation_crop: int | None = None  # input pixels a side; None scores whole scenes
     memory: Memory = field(default_factory=Memory)
 
     def __post_init__(self) -> None:

@@ -33,8 +33,8 @@ def taught_targets(teachers: Sequence[Source], low: Tensor, truth: Tensor, runti
     """Between the truth and the teachers' mean, which lacks the detail that no network could infer."""
 
     def answer(network: models.Network) -> Tensor:
-        foreign = isinstance(network.config, models.UserConfig)  # which may lose whole dB in 16 bits
-        return (replace(runtime, precision="fp32") if foreign else runtime).apply(network.to(runtime.device), low)
+        own = replace(runtime, precision="fp32") if network.config.needs_fp32 else runtime
+        return own.apply(network.to(runtime.device), low)
 
     return truth.lerp(torch.stack([answer(teacher.network) for teacher in teachers]).mean(0), _TEACHERS_SHARE)
 

@@ -12,14 +12,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
+enabled = True  # a benchmark turns the kernels off, to time a network without them
+
 
 def kernels_apply(tensor: Tensor) -> bool:
     """FLOP counters trace, and must get the operators that they know."""
-    return tensor.is_cpu and tensor.dtype != torch.float64 and not torch.jit.is_tracing()
+    return enabled and tensor.is_cpu and tensor.dtype != torch.float64 and not torch.jit.is_tracing()
 
 
 def triton_applies(tensor: Tensor) -> bool:
-    return tensor.is_cuda and not torch.jit.is_tracing() and not lacking_to_compile(tensor.device)
+    return enabled and tensor.is_cuda and not torch.jit.is_tracing() and not lacking_to_compile(tensor.device)
 
 
 @cache

@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 from challenge.data import store
 from challenge.data.geometry import orient, restore
 from challenge.data.mat import write_mat
-from challenge.data.patches import PatchSampler, Sampling
+from challenge.data.patches import Sampling
 from challenge.data.scene import Scene
+from challenge.tasks import UPSCALE
 
 
 @given(st.tuples(*[st.integers(2, 5)] * 4))
@@ -31,7 +32,7 @@ def grey_scene(path, grey):
 def test_patches_are_oriented_crops_of_the_chosen_views_and_depend_only_on_their_index(tmp_path):
     u, v, y, x = np.indices((9, 9, 10, 9))
     scene = grey_scene(tmp_path / "s.mat", (((u * 9 + v) * 10 + y) * 9 + x) / 7290)
-    sampler = PatchSampler.of_scenes([scene], Sampling(patch=2, selections=("central", "spread")), seed=3)
+    sampler = UPSCALE.sampler([scene], Sampling(patch=2, selections=("central", "spread")), seed=3)
     luma = torch.tensor(store.training_luma(scene).astype(np.float32)) / 65535
     crops = {
         (views.start, top, left, turn): orient(luma[views, views, top : top + 8, left : left + 8], turn)
@@ -51,11 +52,11 @@ def test_patches_are_oriented_crops_of_the_chosen_views_and_depend_only_on_their
 def test_refocusing_gives_a_flat_picture_one_disparity_on_both_axes(selection, places, side, most, tmp_path):
     """As far as the scene has room for it."""
     scene = grey_scene(tmp_path / "s.mat", np.broadcast_to(torch.rand(side, side).numpy(), (9, 9, side, side)))
-    sampler = PatchSampler.of_scenes([scene], Sampling(patch=2, selections=(selection,), refocus=3), seed=0)
+    sampler = UPSCALE.sampler([scene], Sampling(patch=2, selections=(selection,), refocus=3), seed=0)
     picture = torch.tensor(store.training_luma(scene)[0, 0].astype(np.float32)) / 65535
     turned = [orient(picture[None, None], turn)[0, 0].unfold(0, 8, 1).unfold(1, 8, 1) for turn in range(8)]
     disparities = set()
-    for patch in (sampler[index] for index in range(40)):
+    for patch in (sampler[index][0] for index in range(40)):
         windows = next(one for one in turned if (one == patch[0, 0]).all(dim=(2, 3)).any())
         corners = torch.cat([(windows == view).all(dim=(2, 3)).nonzero() for view in patch.flatten(0, 1)])
         disparities.add(step := int(corners[1, 1] - corners[0, 1]))
@@ -67,16 +68,14 @@ def test_refocusing_gives_a_flat_picture_one_disparity_on_both_axes(selection, p
 def test_a_patch_is_flat_only_where_all_its_candidates_are(candidates, tmp_path):
     greys = np.zeros((5, 5, 8, 8)), np.random.default_rng(0).random((5, 5, 8, 8))
     scenes = [grey_scene(tmp_path / f"{n}.mat", grey) for n, grey in enumerate(greys)]
-    sampler = PatchSampler.of_scenes(scenes, Sampling(patch=2, candidates=candidates), seed=0)
-    assert np.mean([sampler[index].std() < 1e-6 for index in range(400)]) == pytest.approx(0.5**candidates, abs=0.06)
+    sampler = UPSCALE.sampler(scenes, Sampling(patch=2, candidates=candidates), seed=0)
+    assert np.mean([sampler[index][0].std() < 1e-6 for index in range(400)]) == pytest.approx(0.5**candidates, abs=0.06)
 
 
 def test_an_epoch_counts_the_published_crops(tmp_path):
     scenes = [grey_scene(tmp_path / f"{n}.mat", np.zeros((n, n, 200, 130), np.uint8)) for n in (5, 9)]
-    assert PatchSampler.of_scenes(scenes, Sampling(), 0).epoch == 2 + 2
-    assert (
-        PatchSampler.of_scenes(scenes, Sampling(epoch_stride=32, selections=("central", "outer")), 0).epoch == 3 + 2 * 3
-    )
+    assert UPSCALE.sampler(scenes, Sampling(), 0).epoch == 2 + 2
+    assert UPSCALE.sampler(scenes, Sampling(epoch_stride=32, selections=("central", "outer")), 0).epoch == 3 + 2 * 3
 
 
 def test_the_store_decodes_once_and_notices_a_changed_file(tmp_path, monkeypatch):

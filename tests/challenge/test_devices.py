@@ -10,13 +10,12 @@ from torch.testing import assert_close
 from torch.utils._pytree import tree_leaves
 
 import models
-from challenge.data.bicubic import shrink
-from challenge.inference.upscale import Inference, blend_tiles
+from challenge.inference.predict import Inference, blend_tiles
 from challenge.runtime import Runtime
 from challenge.training.learner import Learner
 from challenge.training.presets import preset_recipe
 from models.kernels.launch import lacking_to_compile
-from tests.models.test_networks import SMALL
+from tests.models.test_networks import SMALL, shapes
 
 CPU, META = torch.device("cpu"), torch.device("meta")
 
@@ -26,9 +25,9 @@ def small_recipe(name, preset="paper"):
     return replace(recipe, network=models.configure(recipe.network, **SMALL[name]), batch=2)
 
 
-def patches(device=CPU):
-    target = torch.rand(2, 5, 5, 16, 16, generator=torch.Generator().manual_seed(0)).to(device)
-    return shrink(target), target
+def patches(name, device=CPU):
+    generator = torch.Generator().manual_seed(0)
+    return [torch.rand(shape, generator=generator).to(device) for shape in shapes(name, 2, 4, 4)]
 
 
 class OneDevice(TorchFunctionMode):
@@ -50,11 +49,12 @@ def test_a_step_and_an_upscale_leave_nothing_on_the_cpu_and_never_wait_for_a_val
     """A meta tensor has no values, so reading one raises an error."""
     monkeypatch.setattr(sys.modules["torch.optim.adam"], "_device_dtype_check_for_fused", lambda _: None)
     learner = Learner(small_recipe(name, preset), Runtime(META))
+    given, expected = shapes(name, 1, 3, 40)
     with OneDevice():
-        loss = learner.learn(*patches(META), 1e-3)
-        large = blend_tiles(learner.average.eval(), torch.rand(5, 5, 3, 40, device=META), Inference(), Runtime(META))
+        loss = learner.learn(*patches(name, META), 1e-3)
+        large = blend_tiles(learner.average.eval(), torch.rand(given, device=META)[0], Inference(), Runtime(META))
     assert loss.device == large.device == META
-    assert large.shape == (5, 5, 12, 160)
+    assert large.shape == expected[1:]
 
 
 @pytest.mark.slow
@@ -62,7 +62,7 @@ def test_a_step_and_an_upscale_leave_nothing_on_the_cpu_and_never_wait_for_a_val
 def test_every_network_compiles_to_one_graph_on_the_path_of_gpus(name):
     learner = Learner(small_recipe(name), Runtime(META))
     torch.compiler.reset()
-    output = torch.compile(learner.network, backend="eager", fullgraph=True)(patches(META)[0])
+    output = torch.compile(learner.network, backend="eager", fullgraph=True)(patches(name, META)[0])
     output.sum().backward()
     assert all(parameter.grad is not None for parameter in learner.network.parameters())
 
@@ -86,8 +86,8 @@ def test_in_fp16_a_step_that_overflows_changes_nothing_and_lowers_the_scale(pres
     learner, exact = Learner(recipe, Runtime(CPU, "fp16")), Learner(recipe, Runtime(CPU))
     start = flat_weights(learner)
     learner.scaler = torch.GradScaler("cpu", init_scale=2.0**60, backoff_factor=2.0**-48)
-    learner.learn(*patches(), 1e-3)
+    learner.learn(*patches("epit"), 1e-3)
     assert torch.equal(flat_weights(learner), start)
     assert learner.scaler.get_scale() == 2**12
-    assert_close(learner.learn(*patches(), 1e-3), exact.learn(*patches(), 1e-3), rtol=1e-2, atol=0)
+    assert_close(learner.learn(*patches("epit"), 1e-3), exact.learn(*patches("epit"), 1e-3), rtol=1e-2, atol=0)
     assert torch.cosine_similarity(flat_weights(learner) - start, flat_weights(exact) - start, dim=0) > 0.9

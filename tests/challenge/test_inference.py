@@ -1,4 +1,5 @@
 from itertools import product
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -7,22 +8,25 @@ from fvcore.nn import FlopCountAnalysis
 from hypothesis import given
 from hypothesis import strategies as st
 from skimage.color import rgb2ycbcr
-from torch import nn
 from torch.testing import assert_close
 
 from challenge.data.bicubic import enlarge, shrink
 from challenge.data.geometry import orient
+from challenge.inference.predict import Inference, predict
 from challenge.inference.projection import project, projection_flops
 from challenge.inference.tiling import TILINGS, Tiling, plan_tiles
-from challenge.inference.upscale import Inference, upscale_luma
 from challenge.inference.views import add_colour
 from challenge.runtime import Runtime
+from models import Network, Signature
 
 FP32 = Runtime(torch.device("cpu"))
 SIDES = st.integers(1, 75)
 
 
-class Nearest(nn.Module):
+class Nearest(Network):
+    def __init__(self, views=1):
+        super().__init__(SimpleNamespace(signature=Signature("upscale", views, views, 4)))
+
     def forward(self, luma):
         return luma.repeat_interleave(4, -2).repeat_interleave(4, -1)
 
@@ -40,10 +44,8 @@ class TileBound(Nearest):
 )
 def test_any_tiling_reassembles_any_scene(scheme, size, data, h, w, self_ensemble):
     tiling = Tiling(scheme=scheme, size=size, overlap=data.draw(st.integers(0, size - 1)))
-    low = torch.rand(2, 3, h, w)
-    assert_close(
-        upscale_luma(Nearest(), low, Inference(tiling=tiling, self_ensemble=self_ensemble), FP32), Nearest()(low)
-    )
+    low = torch.rand(2, 2, h, w)
+    assert_close(predict(Nearest(2), low, Inference(tiling=tiling, self_ensemble=self_ensemble), FP32), Nearest()(low))
 
 
 @given(SIDES, SIDES)
@@ -54,7 +56,7 @@ def test_basiclfsr_tiling_abuts_the_centres_of_mirrored_tiles(h, w):
         torch.cat([TileBound()(padded[..., y : y + 32, x : x + 32])[..., 32:96, 32:96] for x in range(0, w, 16)], -1)
         for y in range(0, h, 16)
     ]
-    output = upscale_luma(TileBound(), low, Inference(tiling=TILINGS["basiclfsr"]), FP32)
+    output = predict(TileBound(), low, Inference(tiling=TILINGS["basiclfsr"]), FP32)
     assert_close(output, torch.cat(rows, -2)[..., : 4 * h, : 4 * w])
 
 
@@ -68,7 +70,7 @@ def test_epsw_uses_clamped_tiles_only_where_no_other_reaches(h, w):
         kind, weight = (0, gaussian) if (y, x) == (top, left) else (1, 1)
         sums[kind, 4 * y : 4 * y + 128, 4 * x : 4 * x + 128] += weight * TileBound()(low[0, 0, y : y + 32, x : x + 32])
         weights[kind, 4 * y : 4 * y + 128, 4 * x : 4 * x + 128] += weight
-    output = upscale_luma(TileBound(), low, Inference(tiling=TILINGS["epsw"]), FP32)
+    output = predict(TileBound(), low, Inference(tiling=TILINGS["epsw"]), FP32)
     assert_close(output[0, 0], torch.where(weights[0] > 0, sums[0] / weights[0], sums[1] / weights[1]))
 
 
@@ -82,21 +84,31 @@ def test_even_tiles_stay_inside_overlap_enough_and_are_few(length):
     assert len(origins) == 1 or 28 * (len(origins) - 1) + 4 < length
 
 
+@given(st.integers(1, 4), st.integers(1, 9), st.integers(9, 50), st.integers(9, 50))
+def test_centres_tiling_is_exact_for_a_network_that_sees_half_its_overlap(reach, stride, h, w):
+    class Blur(Nearest):
+        def forward(self, luma):
+            return super().forward(torch.nn.functional.avg_pool2d(luma[:, 0], 2 * reach + 1, 1, reach)[:, None])
+
+    low, tiling = torch.rand(1, 1, 1, h, w), Tiling(scheme="centres", size=9 + 2 * reach + stride, overlap=2 * reach)
+    assert_close(predict(Blur(), low[0], Inference(tiling=tiling), FP32), Blur()(low)[0])
+
+
 def test_the_self_ensemble_commutes_with_every_orientation():
     low, inference = torch.rand(3, 3, 6, 9), Inference(self_ensemble=True)
-    output = upscale_luma(TileBound(), low, inference, FP32)
+    output = predict(TileBound(3), low, inference, FP32)
     for turn in range(8):
-        assert_close(upscale_luma(TileBound(), orient(low, turn), inference, FP32), orient(output, turn))
+        assert_close(predict(TileBound(3), orient(low, turn), inference, FP32), orient(output, turn))
 
 
 def test_non_finite_output_is_refused():
     with pytest.raises(ValueError, match="NaN"):
-        upscale_luma(Nearest(), torch.full((1, 1, 4, 4), torch.nan), Inference(), FP32)
+        predict(Nearest(), torch.full((1, 1, 4, 4), torch.nan), Inference(), FP32)
 
 
 def test_saved_views_have_the_given_luma_and_bicubic_chroma():
     low, luma = 0.45 + 0.1 * torch.rand(2, 3, 5, 7, 3).double(), 0.3 + 0.4 * torch.rand(2, 3, 20, 28)
-    saved = rgb2ycbcr(add_colour(luma, low, low.device))
+    saved = rgb2ycbcr(add_colour(luma, low))
     chroma = enlarge(torch.from_numpy(rgb2ycbcr(low.numpy())[..., 1:]).movedim(-1, 0)).movedim(0, -1)
     np.testing.assert_allclose(saved[..., 0], 255 * luma, atol=0.5)
     np.testing.assert_allclose(saved[..., 1:], chroma, atol=0.5)

@@ -9,6 +9,7 @@ from torch.testing import assert_close
 
 import models
 from challenge.data import store
+from challenge.data.rendered.layers import Rendering
 from challenge.runtime import Runtime
 from challenge.training.learner import Learner
 from challenge.training.presets import preset_recipe
@@ -28,7 +29,7 @@ def _small(untrained, monkeypatch):
         return replace(recipe, network=models.configure(recipe.network, **sizes))
 
     monkeypatch.setattr("challenge.settings.preset_recipe", small)
-    monkeypatch.setattr(store, "render_scene", lambda seed, *_: torch.ones(5, 5, 40, 40, 3))
+    monkeypatch.setattr(store, "render_scene", lambda seed, *_: Rendering(torch.ones(5, 5, 40, 40, 3), None))
 
 
 @pytest.fixture

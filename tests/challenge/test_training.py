@@ -13,11 +13,12 @@ from torch.testing import assert_close
 
 import models
 from challenge.data.datasets import find_training_data, require_scenes
-from challenge.data.patches import PatchSampler, Sampling
+from challenge.data.patches import Sampling
 from challenge.data.scene import Layout
 from challenge.files import read_record
 from challenge.runtime import Runtime
 from challenge.stopping import Stopped, handling_signals
+from challenge.tasks import UPSCALE
 from challenge.training import loop
 from challenge.training.checkpoints import LATEST, PREVIOUS
 from challenge.training.job import RECORD, WEIGHTS, Job
@@ -90,7 +91,7 @@ def test_fast_trains_the_published_size_on_a_fifth_of_the_patches(model, tmp_pat
         write_scenes(tmp_path, ["A/training/a"], views=9, height=128, width=128), "training", Layout()
     )
     paper, fast = (preset_recipe(preset, model) for preset in ("paper", "fast"))
-    patches = [one.epochs * PatchSampler.of_scenes([scene], one.sampling, 0).epoch for one in (paper, fast)]
+    patches = [one.epochs * UPSCALE.sampler([scene], one.sampling, 0).epoch for one in (paper, fast)]
     assert patches[0] == 5 * patches[1]
     with torch.device("meta"):
         sizes = [[weight.shape for weight in models.build(one.network).parameters()] for one in (paper, fast)]

@@ -5,7 +5,7 @@ import torch
 from torch.testing import assert_close
 
 import models
-from challenge.inference.upscale import Inference, upscale_luma
+from challenge.inference.predict import Inference, predict
 from challenge.runtime import Runtime
 from tests.model_files import BASICLFSR_STYLE, OUR_STYLE
 
@@ -52,7 +52,7 @@ def test_a_run_survives_a_new_comment_but_not_new_code(lfsr):
 def test_a_basiclfsr_file_gets_mosaics_of_whole_tiles(h, w):
     network, low, seen = models.build(write_model(BASICLFSR_STYLE)).eval(), torch.rand(5, 5, h, w), []
     network.module.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0][0, 0]))
-    large = upscale_luma(network, low, Inference(), Runtime(torch.device("cpu")))
+    large = predict(network, low, Inference(), Runtime(torch.device("cpu")))
     assert_close(large, low.repeat_interleave(4, 2).repeat_interleave(4, 3) / 2)
     assert {mosaic.shape for mosaic in seen} == {(160, 160)}
     assert seen[0][1 * 32 + 2, 3 * 32 + 4] == low[1, 3, 2, 4]

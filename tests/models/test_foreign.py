@@ -17,9 +17,13 @@ def synthetic_state(name):
     state = {}
     for index, line in enumerate((REFERENCE / f"{name}.tsv").read_text().splitlines()):
         key, sizes = line.split("\t")
+        if sizes == "scalar":
+            state[key] = torch.tensor(0)
+            continue
         shape = [int(size) for size in sizes.split("x")]
         z = np.random.RandomState(index).standard_normal(shape)
-        value = 0.8 * z / np.sqrt(np.prod(shape[1:])) if len(shape) > 1 else 0.1 * z + (not key.endswith("bias"))
+        centre = 0 if key.endswith(("bias", "running_mean")) else 1
+        value = 0.8 * z / np.sqrt(np.prod(shape[1:])) if len(shape) > 1 else centre + 0.1 * z
         state[key] = torch.from_numpy(value).float()
     return state
 
@@ -33,20 +37,25 @@ def synthetic_state(name):
         (K18, 6, 6, 3),
         ("epit", 14, 12, 3),
         ("distg_ssr", 9, 7, 3),
+        ("distg_asr", 14, 12, 1),
+        ("distg_disp", 24, 20, 1),
     ],
 )
 def test_an_authors_checkpoint_reproduces_the_reference_output(name, h, w, stride, tmp_path):
     torch.save({"epoch": 1, "state_dict": synthetic_state(name)}, tmp_path / "model.pth")
-    mosaic = torch.from_numpy(np.random.RandomState(12345).rand(1, 5 * h, 5 * w)).float()
+    network = models.load(tmp_path / "model.pth")
+    side = network.config.signature.views_in
+    mosaic = torch.from_numpy(np.random.RandomState(12345).rand(1, side * h, side * w)).float()
     with torch.no_grad():
-        output = models.load(tmp_path / "model.pth")(rearrange(mosaic, "b (u h) (v w) -> b u v h w", u=5, v=5))
+        output = network(rearrange(mosaic, "b (u h) (v w) -> b u v h w", u=side, v=side))
     sampled = rearrange(output, "1 u v h w -> (u h) (v w)")[::stride, ::stride]
     np.testing.assert_allclose(sampled, np.load(REFERENCE / f"{name}.npy"), rtol=0, atol=2e-5)
 
 
 @pytest.mark.parametrize(
     ("name", "model"),
-    [("lf_det", "lf_det"), ("lf_det_0312", "lf_det_0312"), (K6, "lftransmamba_k6"), (K18, "lftransmamba")],
+    [("lf_det", "lf_det"), ("lf_det_0312", "lf_det_0312"), (K6, "lftransmamba_k6"), (K18, "lftransmamba")]
+    + [(name, name) for name in ("distg_ssr", "distg_asr", "distg_disp")],
 )
 def test_the_keys_reveal_the_published_configuration(name, model):
     assert detect_config(synthetic_state(name)) == models.PUBLISHED[model]

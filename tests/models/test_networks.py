@@ -17,15 +17,24 @@ SMALL = {
     "lftransmamba": {"channels": 20, "groups": 1},
     "epit": {"channels": 16, "depth": 1},
     "distg_ssr": {"channels": 16, "groups": 1},
+    "distg_asr": {"channels": 16, "groups": 2, "group_blocks": 2},
+    "distg_disp": {"channels": 4, "feature_units": 1, "cost_channels": 8, "cost_units": 1},
 }
+
+
+def shapes(name, batch, h, w):
+    """Of the input and the output."""
+    others = {"distg_asr": (2, 7, 1), "distg_disp": (9, 1, 1)}
+    views_in, views_out, scale = others.get(name, (5, 5, 4))
+    return (batch, views_in, views_in, h, w), (batch, views_out, views_out, scale * h, scale * w)
 
 
 @pytest.mark.parametrize("name", SMALL)
 @pytest.mark.parametrize(("h", "w"), [(1, 2), (7, 5)])
 def test_any_view_size_works_and_the_samples_of_a_batch_stay_apart(name, h, w):
-    network, luma = models.build(name, **SMALL[name]).eval(), torch.rand(2, 5, 5, h, w)
+    network, luma = models.build(name, **SMALL[name]).eval(), torch.rand(shapes(name, 2, h, w)[0])
     output = network(luma)
-    assert output.shape == (2, 5, 5, 4 * h, 4 * w)
+    assert output.shape == shapes(name, 2, h, w)[1]
     assert_close(output[1:], network(luma[1:]))
 
 
@@ -33,7 +42,7 @@ def test_any_view_size_works_and_the_samples_of_a_batch_stay_apart(name, h, w):
 def test_every_parameter_learns_in_bf16_and_the_output_stays_fp32(name):
     network = models.build(name, **SMALL[name])
     with torch.autocast("cpu", torch.bfloat16):
-        output = network(torch.rand(2, 5, 5, 6, 7))
+        output = network(torch.rand(shapes(name, 2, 6, 7)[0]))
     output.square().mean().backward()
     assert output.dtype == torch.float32
     assert [key for key, parameter in network.named_parameters() if not parameter.grad.abs().sum() > 0] == []
@@ -50,12 +59,17 @@ def test_gtf_ablations_have_the_sizes_of_the_specification(changes, parameters):
 
 @pytest.mark.parametrize("name", SMALL)
 def test_chunks_change_neither_outputs_nor_gradients(name, monkeypatch):
-    network, luma, results = models.build(name, **SMALL[name]).eval(), torch.rand(1, 5, 5, 3, 4), []
+    network, luma, results = models.build(name, **SMALL[name]).eval(), torch.rand(shapes(name, 1, 3, 4)[0]), []
     for tokens in (10**6, 100):
         monkeypatch.setattr(models.layers, "_CHUNK_TOKENS", tokens)
         output = network(luma)
         results.append([output, *torch.autograd.grad(output.square().mean(), network.parameters(), allow_unused=True)])
     assert_close(*results, rtol=1e-3, atol=1e-5)
+
+
+@pytest.mark.parametrize(("name", "parameters"), [("distg_asr", 2_675_840), ("distg_disp", 5_096_848)])
+def test_the_distg_networks_have_their_published_sizes(name, parameters):
+    assert sum(parameter.numel() for parameter in models.build(name).parameters()) == parameters
 
 
 def test_true_diagonals_keep_a_point_in_one_column():

@@ -4,7 +4,7 @@ from fvcore.nn import FlopCountAnalysis
 from torch import nn
 
 import models
-from challenge.tracks import BUDGET_INPUT, EFFICIENCY_BUDGET, count_network
+from challenge.tracks import EFFICIENCY_BUDGET, count_network
 from profiling import Budget, count
 
 
@@ -32,7 +32,7 @@ def test_counts_match_the_specifications(name, params, deciding, complete):
 
 
 def test_stock_fvcore_on_a_real_device_gives_the_deciding_count():
-    stock = FlopCountAnalysis(models.build("gtf_tiny").eval(), torch.rand(BUDGET_INPUT))
+    stock = FlopCountAnalysis(models.build("gtf_tiny").eval(), torch.rand(1, 5, 5, 32, 32))
     with torch.no_grad():
         assert stock.total() == count_network(models.PUBLISHED["gtf_tiny"]).flops
 

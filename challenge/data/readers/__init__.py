@@ -42,9 +42,7 @@ def open_field(scene: Scene, *, as_input: bool = False) -> Iterator[Field]:
 
 
 def _checked(field: Field, path: Path, as_input: bool) -> Field:
-    (u, v, h, w), most = field.shape, _MOST_INPUT_PIXELS if as_input else _MOST_PIXELS
-    if min(u, v) < VIEWS:
-        raise Unreadable(path, f"found {u}x{v} views, but the networks need {VIEWS}x{VIEWS}. Export the full grid.")
+    (h, w), most = field.shape[2:], _MOST_INPUT_PIXELS if as_input else _MOST_PIXELS
     if not 0 < h * w <= most:
         raise Unreadable(path, f"its views have {w}x{h} pixels; the limits are 1 and {most:,} pixels a view.")
     return field
@@ -53,19 +51,26 @@ def _checked(field: Field, path: Path, as_input: bool) -> Field:
 def read_views(
     scene: Scene, convert: Callable[[Tensor], Tensor], dtype: DTypeLike, side: int = VIEWS, *, as_input: bool = False
 ) -> np.ndarray:
-    """The central views, `side` a side if there are as many, else 5. `convert` gets float64 RGB (..., 3)."""
+    """The central views, `side` a side. `convert` gets float64 RGB (..., 3)."""
     with open_field(scene, as_input=as_input) as field:
         u, v, h, w = field.shape
-        side = side if min(u, v) >= side else VIEWS
+        if min(u, v) < side:
+            raise Unreadable(scene.path, f"found {u}x{v} views, but {side}x{side} are needed. Export the full grid.")
         result = np.empty((side, side, h, w, *convert(torch.zeros(1, 3, dtype=torch.float64)).shape[1:]), dtype)
         for place, piece in field.pieces(central(u, side), central(v, side)):
             result[place] = convert(to_rgb(piece, scene.path)).numpy()
         return result
 
 
-def read_input(scene: Scene) -> Tensor:
-    """The central 5x5 views, to be upscaled: float64 RGB (u, v, h, w, 3)."""
-    return torch.from_numpy(read_views(scene, lambda rgb: rgb, np.float64, as_input=True))
+def read_input(scene: Scene, side: int = VIEWS) -> Tensor:
+    """The central views, for a network to work on: float64 RGB (u, v, h, w, 3)."""
+    return torch.from_numpy(read_views(scene, lambda rgb: rgb, np.float64, side, as_input=True))
+
+
+def shape_of(scene: Scene, *, as_input: bool = False) -> tuple[int, ...]:
+    """(u, v, h, w)"""
+    with open_field(scene, as_input=as_input) as field:
+        return field.shape
 
 
 def to_rgb(piece: np.ndarray, path: Path) -> Tensor:

@@ -1,6 +1,7 @@
 """The geometry: flat layers, and what each view sees of them."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -24,6 +25,11 @@ class Layer:
     angle: float
     disparity: float
     slant: np.ndarray  # per pixel along y and x
+
+
+class Rendering(NamedTuple):
+    views: Tensor  # RGB (u, v, h, w, 3) in [0, 1]
+    disparity: np.ndarray  # (h, w), of the central view
 
 
 def _placement(layer: Layer, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -58,8 +64,8 @@ def _paint(layer: Layer, offsets: np.ndarray, images: np.ndarray, disparities: n
         np.copyto(nearest, disparity, where=in_front & (clear < 128))
 
 
-def render(layers: list[Layer], views: int, height: int, width: int) -> Tensor:
-    """RGB (u, v, h, w, 3) in [0, 1], as an ideal camera sees it."""
+def render(layers: list[Layer], views: int, height: int, width: int) -> Rendering:
+    """As an ideal camera sees them."""
     offsets = rearrange(np.indices((views, views)), "pair u v -> (u v) pair") - (views - 1) / 2
     images = np.zeros((views**2, SAMPLES * height, SAMPLES * width, 4), np.uint8)
     disparities = np.full(images.shape[:3], -np.inf, np.float32)
@@ -67,4 +73,6 @@ def render(layers: list[Layer], views: int, height: int, width: int) -> Tensor:
         _paint(layer, offsets, images, disparities)
     colours = (cv2.cvtColor(image, cv2.COLOR_RGBA2RGB).astype(np.float32) for image in images)
     pixels = [cv2.resize(colour, (width, height), interpolation=cv2.INTER_AREA) for colour in colours]
-    return rearrange(torch.from_numpy(np.stack(pixels) / 255), "(u v) h w c -> u v h w c", u=views)
+    lf = rearrange(torch.from_numpy(np.stack(pixels) / 255), "(u v) h w c -> u v h w c", u=views)
+    samples = disparities[views**2 // 2].reshape(height, SAMPLES, width, SAMPLES)
+    return Rendering(lf, np.median(samples, axis=(1, 3)))

@@ -5,11 +5,10 @@ import math
 import cv2
 import numpy as np
 from numpy.random import Generator
-from torch import Tensor
 
 from challenge.data.rendered.camera import photograph
 from challenge.data.rendered.chance import log_uniform
-from challenge.data.rendered.layers import SAMPLES, Layer, render
+from challenge.data.rendered.layers import SAMPLES, Layer, Rendering, render
 from challenge.data.rendered.shapes import random_outline
 from challenge.data.rendered.textures import random_texture
 
@@ -63,7 +62,7 @@ def random_layers(random: Generator, height: int, width: int) -> list[Layer]:
     return [_backdrop(random, size, far, depth), *(_shape(random, size, far, depth) for _ in range(count))]
 
 
-def render_scene(seed: int, views: int, height: int, width: int) -> Tensor:
-    """RGB (u, v, h, w, 3) in [0, 1]."""
+def render_scene(seed: int, views: int, height: int, width: int) -> Rendering:
     random = np.random.default_rng(seed)
-    return photograph(random, render(random_layers(random, height, width), views, height, width))
+    ideal = render(random_layers(random, height, width), views, height, width)
+    return ideal._replace(views=photograph(random, ideal.views))

@@ -1,4 +1,4 @@
-"""Upscale the luma of a whole light field, tile by tile."""
+"""Apply a network to a whole light field, tile by tile."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -6,14 +6,14 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from challenge.data.bicubic import pad_symmetric
 from challenge.data.geometry import ORIENTATIONS, orient, restore
 from challenge.inference.projection import project
 from challenge.inference.tiling import Plan, Tiling, plan_tiles
 from challenge.runtime import Forward, Runtime
-from models import SCALE, Network
+from models import Network
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,9 +37,9 @@ class Inference:
     def at_tile(self, size: int) -> "Inference":
         return replace(self, tiling=self.tiling.resized(size))
 
-    def tiles(self, network: nn.Module, height: int, width: int) -> Plan:
-        whole = isinstance(network, Network) and network.in_basiclfsr_convention
-        return plan_tiles(self.tiling, height, width, whole=whole)
+    def tiles(self, network: Network, height: int, width: int) -> Plan:
+        scale = network.config.signature.scale
+        return plan_tiles(self.tiling, height, width, scale, whole=network.in_basiclfsr_convention)
 
 
 class NotFinite(ValueError):
@@ -54,31 +54,32 @@ def self_ensemble(forward: Forward, tiles: Tensor, passes: int) -> Tensor:
     return torch.stack([restore(forward(orient(tiles, turn)), turn) for turn in range(passes)]).mean(0)
 
 
-def upscale_luma(network: nn.Module, low: Tensor, inference: Inference, runtime: Runtime) -> Tensor:
-    """Luma (u, v, h, w) to float32 (u, v, 4h, 4w) on the CPU. The network must be in eval mode."""
-    result = blend_tiles(network.to(runtime.device), low.to(runtime.device, torch.float32), inference, runtime)
+def predict(network: Network, given: Tensor, inference: Inference, runtime: Runtime) -> Tensor:
+    """From views (u, v, h, w) to its output, as float32 on the CPU. The network must be in eval mode."""
+    result = blend_tiles(network.to(runtime.device), given.to(runtime.device, torch.float32), inference, runtime)
     if not result.isfinite().all():
         advice = " Try --precision fp32, as fp16 may have overflowed." * (runtime.precision == "fp16")
         raise NotFinite(f"The network gave NaN or infinite values. Its weights have diverged, or are damaged.{advice}")
-    return project(result.cpu(), low.cpu()) if inference.project else result.cpu()
+    return project(result.cpu(), given.cpu()) if inference.project else result.cpu()
 
 
 @torch.no_grad()
-def blend_tiles(network: nn.Module, low: Tensor, inference: Inference, runtime: Runtime) -> Tensor:
-    """The part of `upscale_luma` that runs on the device, and never waits for it."""
-    plan = inference.tiles(network, *low.shape[2:])
-    padded = pad_symmetric(low, *plan.padding)
-    coverage = padded.new_zeros([SCALE * side for side in padded.shape[2:]])
-    blend = padded.new_zeros((*low.shape[:2], *coverage.shape))
+def blend_tiles(network: Network, given: Tensor, inference: Inference, runtime: Runtime) -> Tensor:
+    """The part of `predict` that runs on the device, and never waits for it."""
+    plan = inference.tiles(network, *given.shape[2:])
+    padded = pad_symmetric(given, *plan.padding) if any(plan.padding) else given
+    _, _, views, scale = network.config.signature
+    coverage = padded.new_zeros([scale * side for side in padded.shape[2:]])
+    blend = padded.new_zeros((views, views, *coverage.shape))
 
     origins = list(plan.weights)
     batch = runtime.tiles_at_once(network, _window(padded, origins[0], plan.size))
     for start in range(0, len(origins), batch):
         chosen = origins[start : start + batch]
-        weights = torch.stack([plan.weights[origin] for origin in chosen]).to(low.device, non_blocking=True)
+        weights = torch.stack([plan.weights[origin] for origin in chosen]).to(given.device, non_blocking=True)
         tiles = torch.stack([_window(padded, origin, plan.size) for origin in chosen])
         outputs = self_ensemble(partial(runtime.apply, network), tiles, inference.passes)
         for origin, tile, weight in zip(chosen, outputs, weights, strict=True):
-            _window(blend, origin, plan.size, SCALE).addcmul_(tile, weight)
-            _window(coverage, origin, plan.size, SCALE).add_(weight)
-    return _window(blend.div_(coverage), [plan.padding[0]] * 2, low.shape[2:], SCALE)
+            _window(blend, origin, plan.size, scale).addcmul_(tile, weight)
+            _window(coverage, origin, plan.size, scale).add_(weight)
+    return _window(blend.div_(coverage), [plan.padding[0]] * 2, given.shape[2:], scale)
