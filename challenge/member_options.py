@@ -37,6 +37,7 @@ class RecipeOptions:
     selections: tuple[Selection, ...] | None = None
     refocus: int | None = None
     candidates: int | None = None
+    varied: bool | None = None
     epoch_stride: int | None = None
     pretrain: float | None = None
     rendered_scenes: int | None = None

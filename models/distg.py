@@ -12,14 +12,13 @@ from models.layers import GridConv
 activation = partial(nn.LeakyReLU, 0.1, inplace=True)
 
 
-def angular_branch(views: int, channels: int, width: int, *, activated: bool) -> nn.Sequential:
+def angular_branch(views: int, channels: int, width: int) -> nn.Sequential:
     """Mixes all views of each pixel."""
     return nn.Sequential(
         Rearrange("b u v h w c -> b h w (u v c)"),
         nn.Linear(views**2 * channels, width, bias=False),
         activation(),
         nn.Linear(width, views**2 * width, bias=False),
-        activation() if activated else nn.Identity(),
         Rearrange("b h w (u v c) -> b u v h w c", u=views, v=views),
     )
 
@@ -33,14 +32,13 @@ class _ViewsAsChannels(nn.Module):
         return (rows if views % 2 else F.pad(rows, [views // 2 * c] * 2)).unflatten(-1, (-1, views * c))
 
 
-def epipolar_branch(views: int, channels: int, width: int, *, activated: bool) -> nn.Sequential:
+def epipolar_branch(views: int, channels: int, width: int) -> nn.Sequential:
     """Mixes the views of a row, over as many pixels along it."""
     return nn.Sequential(
         _ViewsAsChannels(),
         GridConv(views * channels, width, (1, views)),
         activation(),
         nn.Linear(width, views * width, bias=False),
-        activation() if activated else nn.Identity(),
         Rearrange("b u h w (v c) -> b u v h w c", v=views),
     )
 

@@ -1,5 +1,6 @@
 """DistgASR (Wang et al., 2022): from the 2x2 corner views of a grid to all of its 7x7."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -35,31 +36,39 @@ def blend_corners(corners: Tensor) -> Tensor:
     return columns[..., :1, :, :, :].lerp(columns[..., 1:, :, :, :], places[..., None])
 
 
+def _then_linear(branch: nn.Sequential, weight: Tensor, features: Tensor) -> Tensor:
+    """A linear map of the branch's output, folded into its last layer."""
+    *layers, last, regroup = branch
+    for layer in layers:
+        features = layer(features)
+    by_view = last.get_parameter("weight").unflatten(0, (-1, len(weight)))
+    return regroup(F.linear(features, (weight @ by_view).flatten(0, 1)))
+
+
 class ASRBlock(nn.Module):
     def __init__(self, c: int) -> None:
         super().__init__()
-        self.angular = angular_branch(CORNERS, c, c, activated=False)
-        self.epipolar = epipolar_branch(CORNERS, c, c, activated=False)
-        self.squeeze = nn.Sequential(nn.Linear(4 * c, c, bias=False), activation())
+        self.angular = angular_branch(CORNERS, c, c)
+        self.epipolar = epipolar_branch(CORNERS, c, c)
+        self.squeeze = nn.Linear(4 * c, c, bias=False)  # of the features, and the three branches
+        self.activation = activation()
         self.spatial = conv_stack(c, 2, activation)
 
-    def _across_views(self, features: Tensor) -> Tensor:
-        horizontal, vertical = self.epipolar(features), transpose(self.epipolar(transpose(features)))
-        return self.squeeze(torch.cat([features, self.angular(features), horizontal, vertical], -1))
-
     def forward(self, features: Tensor) -> Tensor:
-        squeezed = self._across_views(features)
+        own, angular, horizontal, vertical = self.squeeze.weight.chunk(4, 1)
+        total = F.linear(features, own) + _then_linear(self.angular, angular, features)
+        total += _then_linear(self.epipolar, horizontal, features)
+        total += transpose(_then_linear(self.epipolar, vertical, transpose(features)))
+        squeezed = self.activation(total)
         return squeezed + self.spatial(squeezed)
 
 
-def _fuse_outputs(layers: nn.ModuleList, features: Tensor, weights: tuple[Tensor, ...]) -> Tensor:
-    """Run the layers in turn, and sum a product of each output, so that none has to be kept."""
-    total = None
+def _fuse_outputs(layers: nn.ModuleList, features: Tensor, weights: Sequence[Tensor]) -> Tensor:
+    """Run the layers in turn, and sum a linear map of each output, so that none has to be kept."""
+    total = features.new_zeros(())
     for layer, weight in zip(layers, weights, strict=True):
         features = layer(features)
-        part = F.linear(features, weight)
-        total = part if total is None else total.add_(part)
-    assert total is not None
+        total = total + F.linear(features, weight)
     return total
 
 
@@ -72,7 +81,7 @@ class ASRGroup(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         own, *others = self.fuse.weight.split(features.shape[-1], 1)
-        return _fuse_outputs(self.blocks, features, tuple(others)).add_(F.linear(features, own))
+        return _fuse_outputs(self.blocks, features, others).add_(F.linear(features, own))
 
 
 class DistgASR(Network):

@@ -56,7 +56,7 @@ class Residual(nn.Sequential):
 
 def _stack(first: nn.Module, conv: Callable[[int, int], nn.Module], c: int, units: int, outputs: int) -> nn.Sequential:
     def normed(layer: nn.Module) -> list[nn.Module]:
-        return [layer, Norm(c), activation()]
+        return [layer, Norm(c), activation(inplace=False)]  # in place on a view, autograd would copy it twice
 
     def unit() -> Residual:
         return Residual(*normed(conv(c, c)), conv(c, c), Norm(c))

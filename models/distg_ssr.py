@@ -23,8 +23,8 @@ class DistgBlock(nn.Module):
     def __init__(self, c: int) -> None:
         super().__init__()
         self.spatial = conv_stack(c, 2, activation).append(activation())
-        self.angular = angular_branch(VIEWS, c, c // 4, activated=True)
-        self.epipolar = epipolar_branch(VIEWS, c, c // 2, activated=True)
+        self.angular = angular_branch(VIEWS, c, c // 4).insert(-1, activation())
+        self.epipolar = epipolar_branch(VIEWS, c, c // 2).insert(-1, activation())
         self.mix = nn.Sequential(nn.Linear(c + c // 4 + 2 * (c // 2), c, bias=False), activation(), GridConv(c, c))
 
     def forward(self, features: Tensor) -> Tensor:

@@ -48,7 +48,7 @@ _RENAMES = {
     r"\.fuse\.2": ".mix.2.conv",
     r"^upsample\.0": "expand",
     r"^upsample\.2": "to_luma",
-    r"squeezeConv": "squeeze",
+    r"squeezeConv\.0": "squeeze",
     r"^UpSample\.0": "merge.0",
     r"^UpSample\.2": "spread",
     r"^UpSample\.4": "to_luma.conv",

@@ -19,8 +19,9 @@ from challenge.data.scene import Scene
 from models.distg_disp import GRID
 
 _STRIDES = {1: 8, 2: 6, 3: 3}  # every so manyth pixel is kept, with these odds
-_NOISY, _MOST_NOISE = 0.1, math.sqrt(0.2)
-_REFOCUSED, _FOCUS_LIMIT, _REFOCUS_MARGIN = 0.2, 3, 16
+_PUBLISHED_SHARES, _OUR_SHARES = (0.1, 0.2), (0.0, 0.8)  # of the patches with noise, and of unthinned ones refocused
+_MOST_NOISE = math.sqrt(0.2)
+_FOCUS_LIMIT, _REFOCUS_MARGIN = 3, 16
 _LEAST_TEXTURE = 0.01
 _DRAWS, _MASKED_DRAWS = 4, 1  # of a scene in an epoch; masks mark reflections, whose parallax is not the surface's
 _TRIES = 100
@@ -36,6 +37,7 @@ class _Source(NamedTuple):
 class DisparitySampler(Sampler):
     def __init__(self, scenes: Sequence[Scene], sampling: Sampling, seed: int) -> None:
         self.size, self.seed = sampling.patch, seed
+        self.noisy, self.refocused = _OUR_SHARES if sampling.varied else _PUBLISHED_SHARES
         self.sources: list[_Source] = []
         for scene in scenes:
             rgb = store.colour_levels(scene)
@@ -54,7 +56,7 @@ class DisparitySampler(Sampler):
         else:
             raise ValueError(f"Found no patch with texture and a known disparity, as in {source.scene}.")
         grey, truth = found
-        if random.random() < _NOISY:
+        if random.random() < self.noisy:
             grey = (grey + random.uniform(0, _MOST_NOISE) * random.standard_normal(grey.shape, np.float32)).clip(0, 1)
         turn = int(random.integers(ORIENTATIONS))
         return orient(torch.from_numpy(grey), turn), orient(torch.from_numpy(truth)[None, None], turn)
@@ -68,7 +70,7 @@ class DisparitySampler(Sampler):
         odds = {stride: odds for stride, odds in _STRIDES.items() if stride * self.size <= min(source.truth.shape)}
         stride = int(random.choice(list(odds), p=np.divide(list(odds.values()), sum(odds.values()))))
         truth, rgb = source.truth[::stride, ::stride], np.load(source.stored, mmap_mode="r")[:, :, ::stride, ::stride]
-        shift, margin = self._refocus(truth, random) if stride == 1 and random.random() < _REFOCUSED else (0, 0)
+        shift, margin = self._refocus(truth, random) if stride == 1 and random.random() < self.refocused else (0, 0)
         windows, middle = sliding_window_view(rgb, (self.size, self.size), axis=(2, 3)), self.size // 2
         for _ in range(_TRIES):
             y, x = (random.integers(margin, side - self.size - margin + 1) for side in truth.shape)

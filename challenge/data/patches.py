@@ -9,14 +9,19 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor
 
 from challenge.data import store
 from challenge.data.bicubic import shrink
 from challenge.data.geometry import ORIENTATIONS, corners, orient, select_views
+from challenge.data.variations import occlude, retone
 from challenge.member_options import Selection
 from models import SCALE
+
+_SHRUNK, _SHRINKING = 0.25, (1.2, 2)  # the share of varied patches, and the factors
+_OCCLUDED = 0.3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +30,7 @@ class Sampling:
     selections: tuple[Selection, ...] = ("central",)  # a 5x5 scene has only the central one
     refocus: int = 0  # the most high-resolution pixels by which a patch's disparity is raised or lowered
     candidates: int = 1  # crops drawn for each patch; the one with the most detail is taken
+    varied: bool = False  # by our own augmentations; see `variations` and `disparity_patches`
     epoch_stride: int = 64  # high-resolution pixels between the crops that an epoch counts
 
 
@@ -69,16 +75,16 @@ class LumaSampler(Sampler):
 
     def __init__(self, lumas: Iterable[tuple[object, np.memmap]], sampling: Sampling, seed: int) -> None:
         self.size, self.sampling, self.seed = self.scale * sampling.patch, sampling, seed
-        self.sources: list[tuple[str, list[int]]] = []  # file names, as each open map would hold a descriptor
-        crops = []
+        self.sources: list[tuple[str, np.ndarray]] = []  # file names, as each open map would hold a descriptor
+        crops, sides = [], []
         for name, luma in lumas:
             side, _, h, w = luma.shape
             self.require_room(name, h, w)
+            sides += h, w
             for views in self.selections(side):
-                self.sources.append((str(luma.filename), views))
+                self.sources.append((str(luma.filename), np.array(views)))
                 crops.append(np.prod([max(n - self.epoch_crop, 0) // sampling.epoch_stride + 1 for n in (h, w)]))
-        self.epoch = int(sum(crops))
-        self.ends = np.cumsum(crops)
+        self.epoch, self.ends, self.least_side = int(sum(crops)), np.cumsum(crops), min(sides)
 
     @abstractmethod
     def selections(self, side: int) -> Iterable[list[int]]:
@@ -86,19 +92,36 @@ class LumaSampler(Sampler):
 
     def __getitem__(self, index: int) -> tuple[Tensor]:
         random = np.random.default_rng([self.seed, index])
-        drawn = [self._draw(random) for _ in range(self.sampling.candidates)]
-        crop = drawn[0] if len(drawn) == 1 else max(drawn, key=_Crop.detail)
-        return (orient(torch.from_numpy(crop.cut() / np.float32(store.WHITE)), int(random.integers(ORIENTATIONS))),)
+        patch = self._varied(random) if self.sampling.varied else self._choose(random, self.size).cut()
+        return (orient(torch.from_numpy(patch), int(random.integers(ORIENTATIONS))),)
 
-    def _draw(self, random: np.random.Generator) -> "_Crop":
+    def _varied(self, random: np.random.Generator) -> np.ndarray:
+        factor = random.uniform(*_SHRINKING) if random.random() < _SHRUNK else 1
+        crop = self._choose(random, min(int(self.size * factor), self.least_side))
+        patch = crop.cut()
+        if patch.shape[-1] > self.size:
+            patch = F.interpolate(torch.from_numpy(patch), self.size, mode="bicubic", antialias=True).numpy()
+        if random.random() < _OCCLUDED:
+            patch = occlude(patch, self._draw(random, self.size).centre(), _places(crop.views), random)
+        return retone(patch, random)
+
+    def _choose(self, random: np.random.Generator, size: int) -> "_Crop":
+        drawn = [self._draw(random, size) for _ in range(self.sampling.candidates)]
+        return drawn[0] if len(drawn) == 1 else max(drawn, key=_Crop.detail)
+
+    def _draw(self, random: np.random.Generator, size: int) -> "_Crop":
         path, views = self.sources[np.searchsorted(self.ends, random.integers(self.epoch), side="right")]
-        luma = np.load(path, mmap_mode="r")
-        places = (np.array(views) - views[len(views) // 2]) // np.gcd.reduce(np.diff(views))
-        most = min(self.sampling.refocus, (min(luma.shape[2:]) - self.size) // np.ptp(places))
+        luma, places = np.load(path, mmap_mode="r"), _places(views)
+        most = min(self.sampling.refocus, (min(luma.shape[2:]) - size) // np.ptp(places))
         shifts = places * (random.integers(-most, most + 1) if most else 0)
         shifts -= shifts.min()
-        rows, columns = (random.integers(side - self.size - shifts.max() + 1) + shifts for side in luma.shape[2:])
-        return _Crop(sliding_window_view(luma, (self.size, self.size), axis=(2, 3)), np.array(views), rows, columns)
+        rows, columns = (random.integers(side - size - shifts.max() + 1) + shifts for side in luma.shape[2:])
+        return _Crop(sliding_window_view(luma, (size, size), axis=(2, 3)), views, rows, columns)
+
+
+def _places(views: np.ndarray) -> np.ndarray:
+    """From the centre, in the least steps between them."""
+    return (views - views[len(views) // 2]) // np.gcd.reduce(np.diff(views))
 
 
 class _Crop(NamedTuple):
@@ -107,13 +130,15 @@ class _Crop(NamedTuple):
     rows: np.ndarray  # its y in each row of views
     columns: np.ndarray
 
-    def detail(self) -> float:
+    def centre(self) -> np.ndarray:
         view, y, x = (places[len(places) // 2] for places in self[1:])
-        centre = self.windows[view, view, y, x].astype(np.float32)
-        return sum(np.square(np.diff(centre, axis=axis)).sum() for axis in (0, 1))
+        return self.windows[view, view, y, x] / np.float32(store.WHITE)
+
+    def detail(self) -> float:
+        return sum(np.square(np.diff(self.centre(), axis=axis)).sum() for axis in (0, 1))
 
     def cut(self) -> np.ndarray:
-        return self.windows[self.views[:, None], self.views, self.rows[:, None], self.columns]
+        return self.windows[self.views[:, None], self.views, self.rows[:, None], self.columns] / np.float32(store.WHITE)
 
 
 class UpscalingSampler(LumaSampler):

@@ -46,8 +46,8 @@ class Upscale(Task):
 
     def rendered_sampler(self, scenes: int, sampling: Sampling, seed: int) -> UpscalingSampler:
         lumas = (("A rendered scene", luma) for luma in store.rendered_lumas(scenes))
-        refocus = min(sampling.refocus, 1)  # their disparities vary widely already
-        return UpscalingSampler(lumas, replace(sampling, selections=("central",), refocus=refocus), seed)
+        plain = replace(sampling, selections=("central",), refocus=min(sampling.refocus, 1), varied=False)
+        return UpscalingSampler(lumas, plain, seed)  # as these scenes vary widely already
 
     def pair(self, scene: Scene) -> store.Pair:
         return store.validation_pair(scene)

@@ -1,7 +1,7 @@
 """`paper` is each network's published size and recipe, `fast` has our recipe, and `quick` suits a CPU's minutes."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import models
 from challenge.data.patches import Sampling
@@ -102,30 +102,43 @@ _NARROWED: dict[str, dict[str, Any]] = {
     "lftransmamba": {"channels": 32, "groups": 1, "states": 4, "transformer_layers": 0},
     "parallax": {"channels": 32, "depth": 5},
     "distg_asr": {"channels": 32, "groups": 1, "group_blocks": 6},
-    "distg_disp": {"channels": 8, "feature_units": 0, "cost_channels": 32, "cost_units": 1},
+    "distg_disp": {"channels": 4, "feature_units": 0, "cost_channels": 24, "cost_units": 1},
 }
 
-# By task: what `fast` and `quick` sample, and what `quick` then changes.
-_SAMPLING = {
-    "upscale": Sampling(selections=("central", "spread"), refocus=2, candidates=2),
-    "densify": Sampling(patch=64, refocus=1, candidates=2),
-    "disparity": Sampling(patch=48),
-}
-_QUICK: dict[str, dict[str, Any]] = {
-    "upscale": {"patch": 10, "batch": 1, "validation_crop": 32},
-    "densify": {"patch": 40, "batch": 1, "validation_crop": 192},
-    "disparity": {"patch": 32, "batch": 2, "validation_crop": 192},
-}
 
-_CONDITIONING = {"input_centre": 0.5, "input_gain": 4.0, "output_gain": 0.1, "adds_blend": True}
+class _Ours(NamedTuple):
+    """What our recipe does for one task."""
+
+    network: dict[str, Any]
+    sampling: Sampling
+    quick: dict[str, Any]
+
+
+_CONDITIONED = {"input_centre": 0.5, "input_gain": 4.0}
+_BY_TASK = {
+    "upscale": _Ours(
+        _CONDITIONED | {"output_gain": 0.1},
+        Sampling(selections=("central", "spread"), refocus=2, candidates=2),
+        {"patch": 10, "batch": 1, "varied": True, "validation_crop": 32},
+    ),
+    "densify": _Ours(
+        _CONDITIONED | {"output_gain": 0.1, "adds_blend": True},
+        Sampling(patch=64, refocus=1, candidates=2),
+        {"patch": 40, "batch": 1, "varied": True, "validation_crop": 192},
+    ),
+    "disparity": _Ours(
+        _CONDITIONED, Sampling(patch=48, varied=True), {"patch": 32, "batch": 2, "validation_crop": 192}
+    ),
+}
 _UNREGULARISED = {"drop_path": 0.0, "mask_ratio": 0.0}  # short runs underfit, so regularisation only slows them
 
 
 def _ours(network: models.NetworkConfig) -> Recipe:
     """What `fast` and `quick` share."""
+    ours = _BY_TASK[network.signature.task]
     recipe = Recipe(
         network=network,
-        sampling=_SAMPLING[network.signature.task],
+        sampling=ours.sampling,
         optimiser="muon",
         learning_rate=3e-3,
         betas=(0.9, 0.99),
@@ -134,7 +147,7 @@ def _ours(network: models.NetworkConfig) -> Recipe:
     )
     if isinstance(network, models.UserConfig):
         return replace(recipe, learning_rate=1e-3)  # as its residual is not scaled down
-    changes = {key: value for key, value in (_CONDITIONING | _UNREGULARISED).items() if hasattr(network, key)}
+    changes = {key: value for key, value in (ours.network | _UNREGULARISED).items() if hasattr(network, key)}
     return replace(recipe, network=models.configure(network, **changes), zero_head=True)
 
 
@@ -147,5 +160,5 @@ def _fast(paper: Recipe, share: float = 0.2) -> Recipe:
 
 def _quick(network: models.NetworkConfig) -> Recipe:
     whole_tiles = isinstance(network, models.UserConfig) and models.build(network).in_basiclfsr_convention
-    settings = _QUICK[network.signature.task] | ({"patch": 32} if whole_tiles else {})
+    settings = _BY_TASK[network.signature.task].quick | ({"patch": 32} if whole_tiles else {})
     return _ours(network).changed(minutes=15.0, rendered_scenes=128, validations=5, **settings)

@@ -4,12 +4,14 @@ import torch
 from einops import rearrange
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.ndimage import gaussian_filter, shift
 
 from challenge.data import store
 from challenge.data.geometry import orient, restore
 from challenge.data.mat import write_mat
 from challenge.data.patches import Sampling
 from challenge.data.scene import Scene
+from challenge.data.variations import occlude
 from challenge.tasks import UPSCALE
 
 
@@ -70,6 +72,31 @@ def test_a_patch_is_flat_only_where_all_its_candidates_are(candidates, tmp_path)
     scenes = [grey_scene(tmp_path / f"{n}.mat", grey) for n, grey in enumerate(greys)]
     sampler = UPSCALE.sampler(scenes, Sampling(patch=2, candidates=candidates), seed=0)
     assert np.mean([sampler[index][0].std() < 1e-6 for index in range(400)]) == pytest.approx(0.5**candidates, abs=0.06)
+
+
+@pytest.mark.parametrize("places", [[-2, -1, 0, 1, 2], [-4, -3, 0, 3, 4]])
+@pytest.mark.parametrize("seed", range(4))
+def test_an_occluder_has_one_disparity_on_both_axes(places, seed):
+    white = np.ones((40, 40), np.float32)
+    views = occlude(np.zeros((5, 5, 40, 40), np.float32), white, np.array(places), np.random.default_rng(seed))
+
+    def error(d):
+        moved = [shift(views[u, v], (d * places[u], d * places[v]), order=1) for u, v in np.ndindex(5, 5)]
+        return np.abs(moved - views[2, 2])[:, 9:-9, 9:-9].mean()
+
+    assert 0 < views[2, 2].mean() < 1
+    assert min(map(error, np.arange(-8, 9) / 4)) < 0.02
+
+
+def test_varied_patches_stay_in_range_and_keep_a_flat_pictures_views_alike(tmp_path):
+    picture = gaussian_filter(np.random.default_rng(0).random((14, 14)), 1)
+    scene = grey_scene(tmp_path / "s.mat", np.broadcast_to(picture, (5, 5, 14, 14)))
+    sampler = UPSCALE.sampler([scene], Sampling(patch=2, varied=True), seed=0)
+    _, patches = next(sampler.batches(0, 200, torch.device("cpu")))
+    assert (patches.shape, patches.dtype) == ((200, 5, 5, 8, 8), torch.float32)
+    assert 0 <= patches.min() < 0.05 < 0.95 < patches.max() <= 1
+    assert (patches.std((1, 2)).amax((1, 2)) > 1e-5).float().mean() == pytest.approx(0.27, abs=0.08)  # the occluded
+    assert torch.equal(sampler[150][0], patches[150])
 
 
 def test_an_epoch_counts_the_published_crops(tmp_path):
