@@ -28,10 +28,7 @@ from challenge.pack import pack as pack_entry
 from challenge.pipeline import report_on, run_plan
 from challenge.plan import make_plan
 from challenge.runs import find_trained
-from challenge.settings import (
-    change_network,
-    parse_assignments,
-)
+from challenge.settings import change_network, parse_assignments
 from challenge.tasks import DENSIFY, DISPARITY, UPSCALE
 from challenge.tracks import EFFICIENCY_BUDGET, TRACKS, count_network
 from challenge.training.run import run_training

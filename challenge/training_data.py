@@ -32,8 +32,8 @@ def prepare_training_data(options: TrainingOptions, run: RunFolder, task: Task) 
 
 
 def describe_data(data: TrainingData, *, demo: bool, leaves_out: bool, for_challenge: bool = True) -> None:
-    held_out = f" held out of training ({', '.join(scene.name for scene in data.validation)})"
-    held_out *= data.validation[0].split != "test"
+    names = ", ".join(scene.name for scene in data.validation)
+    held_out = f" held out of training ({names})" * (data.validation[0].split != "test")
     say(f"{len(data.training)} training scenes, {len(data.validation)} validation scenes{held_out}.")
     if demo or (for_challenge and not data.official):
         say(DEMO_LABEL if demo else UNOFFICIAL_LABEL)

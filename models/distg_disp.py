@@ -13,7 +13,7 @@ from einops import rearrange
 from torch import Tensor, nn
 
 from models.distg import activation
-from models.layers import GridConv, InputConv, convolve, in_chunks
+from models.layers import GridConv, InputConv, convolve, in_chunks, in_fp32
 from models.network import Network, NetworkConfig, Signature
 
 GRID = 9  # views a side
@@ -73,13 +73,10 @@ class CostVolume(nn.Conv2d):
 
     def forward(self, features: Tensor) -> Tensor:
         pixels = rearrange(features, "b u v h w c -> b (h u) (w v) c").permute(0, 3, 1, 2)
-        planes = []
-        for d in DISPARITIES:
-            dilation = abs(GRID * d - 1)
-            planes.append(
-                F.conv2d(pixels, self.weight, None, GRID, (dilation - 1) * (GRID // 2), dilation).permute(0, 2, 3, 1)
-            )
-        return torch.stack(planes, 1)
+        # With the views interleaved, a dilation steps one view on and d pixels back. Above zero, it reverses them.
+        dilations = (abs(GRID * d - 1) for d in DISPARITIES)
+        planes = (F.conv2d(pixels, self.weight, None, GRID, (step - 1) * (GRID // 2), step) for step in dilations)
+        return torch.stack([plane.permute(0, 2, 3, 1) for plane in planes], 1)
 
 
 class DistgDisp(Network):
@@ -92,14 +89,15 @@ class DistgDisp(Network):
 
     @property
     def last_weight(self) -> Tensor:
-        return self.aggregate.get_parameter(f"{len(self.aggregate) - 1}.weight")
+        return self.aggregate[-1].get_parameter("weight")
 
     def checkpointed_blocks(self) -> list[nn.Module]:
         return [layer for layer in self.modules() if isinstance(layer, Residual)]
 
     def forward(self, grey: Tensor) -> Tensor:
         features = self.features if self.training else partial(in_chunks, self.features)  # norms pool all in training
-        scores = self.aggregate(self.costs(features(self.conditioned(grey)))).squeeze(-1).float()
-        chances = scores.mul(self.config.output_gain).softmax(1)
+        volume = self.aggregate[:-1](self.costs(features(self.conditioned(grey))))
+        with in_fp32(volume):
+            chances = self.aggregate[-1](volume.float()).squeeze(-1).mul(self.config.output_gain).softmax(1)
         disparities = torch.arange(DISPARITIES.start, DISPARITIES.stop, device=grey.device)[:, None, None]
         return (chances * disparities).sum(1)[:, None, None]

@@ -62,3 +62,31 @@ def test_bench_compares_two_networks_and_times_the_stages(tmp_path, capsys):
     assert figures["ratios"]["step"]["speed"] == rows[3]["seconds"] / rows[2]["seconds"]
     assert ["share_of_peak" in row for row in rows] == [True, False, True, False, False, False]
     assert (figures["stages"]["training_scenes"], figures["stages"]["zip_scenes"]) == (2, 1)
+
+
+@pytest.mark.slow
+def test_bench_times_another_task_beside_the_plain_network(capsys):
+    assert (
+        main(
+            [
+                "bench",
+                "--model",
+                "distg_asr",
+                "--against",
+                "plain",
+                "--only",
+                "scene",
+                "stages",
+                "--patch",
+                "4",
+                "--size",
+                "6",
+                "9",
+                "--json",
+            ]
+        )
+        == 0
+    )
+    figures = json.loads(capsys.readouterr().out)
+    assert [row["model"] for row in figures["networks"]] == ["distg_asr", "plain"]
+    assert not figures["stages"]

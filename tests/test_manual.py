@@ -16,12 +16,14 @@ import models
 from challenge import commands
 from challenge.cli import main
 from challenge.console import Report
+from challenge.data.colour import to_bytes
+from challenge.data.rendered import render_scene
 from challenge.data.rendered.demo import Folder
 from challenge.tasks import UPSCALE, Task
 from challenge.training.presets import preset_recipe
 from tests.model_files import BASICLFSR_STYLE
 from tests.models.test_foreign import K6, synthetic_state
-from tests.scenes import SMALL_DEEP_DEMO, write_scenes
+from tests.scenes import SMALL_DEEP_DEMO, write_hci, write_scenes
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -74,6 +76,9 @@ def home(tmp_path_factory):
         torch.save({"state_dict": models.build("BasicLFSR/model/SR/Mine.py").module.state_dict()}, "Mine.pth")
         models.save(models.build("gtf_tiny"), "a.safetensors")
         torch.save(their_checkpoint(), "theirs.pth")
+        for seed, name in enumerate(["boxes", "cotton"]):
+            views, truth = render_scene(seed, 9, 56, 56)
+            write_hci(Path("hci", name), to_bytes(views).numpy(), truth)
         Path("team.toml").write_text('name = "Example"')
         assert main(["run", "--track", "1", "--steps", "1"]) == 0
         upscale = f"upscale datasets/{SCENES[2]}.mat --weights a.safetensors --out their-results/bicycle"

@@ -11,9 +11,9 @@ import torch
 import models
 from challenge.cli import main
 from challenge.data.mat import write_mat
+from models.registry import ARCHITECTURES
 
 STORED = Path(__file__).parent / "stored" / "format_1"
-LUMA = torch.arange(25 * 6).reshape(1, 5, 5, 2, 3).sin() / 2 + 0.5
 TRAIN = ["train", "--model", "lftransmamba", "--data", "data", "--run", "run/members/lftransmamba", "--preset", "quick"]
 TRAIN += ["--steps", "2", "--set", "channels=4", "states=1", "--json"]
 
@@ -25,11 +25,15 @@ def write_data():
         write_mat(Path(f"data/{name}.mat"), (abs((u + v + 2 * y + (n + 1) * x) % 64 - 32) * 6 + 20 * c).astype("uint8"))
 
 
-@pytest.mark.parametrize("name", ["parallax", "gtf", "lf_det", "lftransmamba", "epit", "distg_ssr"])
+@pytest.mark.parametrize("name", sorted(ARCHITECTURES.keys() - {"user"}))
 def test_stored_weights_compute_what_they_did(name):
+    network = models.load(STORED / f"{name}.safetensors")
+    side = network.config.signature.views_in
     with torch.no_grad():
-        output = models.load(STORED / f"{name}.safetensors")(LUMA)
-    np.testing.assert_allclose(output.flatten()[::17], np.load(STORED / f"{name}.npy"), atol=1e-5)
+        output = network(torch.arange(side**2 * 6).reshape(1, side, side, 2, 3).sin() / 2 + 0.5)
+    np.testing.assert_allclose(
+        output.flatten()[:: 17 if output.numel() > 17 else 1], np.load(STORED / f"{name}.npy"), atol=1e-5
+    )
 
 
 def test_a_stored_run_resumes_and_packs(tmp_path, monkeypatch, capsys):

@@ -15,9 +15,7 @@ from challenge.evaluation.score_table import score_report
 from challenge.evaluation.scoring import Method, score
 from challenge.inference.predict import predict
 from challenge.runtime import Runtime
-from challenge.settings import (
-    make_inference,
-)
+from challenge.settings import make_inference
 from challenge.tasks import UPSCALE, task_of
 from challenge.tracks import count_network
 from challenge.weight_files import load_weights

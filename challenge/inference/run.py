@@ -11,9 +11,7 @@ from challenge.data.scene import Layout, Scene
 from challenge.inference.predict import predict
 from challenge.inference.views import output_folders
 from challenge.runtime import Runtime
-from challenge.settings import (
-    make_inference,
-)
+from challenge.settings import make_inference
 from challenge.tasks import Task
 from challenge.weight_files import load_weights
 

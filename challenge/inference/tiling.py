@@ -23,7 +23,9 @@ class Tiling:
             raise ValueError(f"Tiles of {self.size} pixels cannot overlap by {self.overlap}.")
 
     def resized(self, size: int) -> "Tiling":
-        return replace(self, size=size, overlap=self.overlap * size // self.size)
+        """The overlap scales with it, but for "centres", where it is the context that a network needs."""
+        overlap = min(self.overlap, size // 2) if self.scheme == "centres" else self.overlap * size // self.size
+        return replace(self, size=size, overlap=overlap)
 
     def __str__(self) -> str:
         return f"{self.scheme} tiling ({self.size} pixels, overlap {self.overlap})"

@@ -16,11 +16,10 @@ _FINE_TUNING_RATE = 0.1  # times the preset's
 def preset_recipe(preset: Preset, model: str, *, full_size: bool = False) -> Recipe:
     published = models.configure(model)
     if preset == "quick":
-        is_member = model in ENSEMBLE
-        recipe = _quick(
-            published if is_member and full_size else models.configure(published, **_NARROWED.get(model, {}))
-        )
-        return replace(recipe, minutes=5.0) if is_member and not full_size else recipe
+        narrowed = models.configure(published, **_NARROWED.get(model, {}))
+        if model not in ENSEMBLE:
+            return _quick(narrowed)
+        return _quick(published) if full_size else replace(_quick(narrowed), minutes=5.0)
     paper = _PAPER.get(model, _basiclfsr)(Recipe(network=published))
     return paper if preset == "paper" else _fast(paper)
 

@@ -7,11 +7,7 @@ from challenge.member_options import MemberOptions
 from challenge.pipeline import train_unfinished
 from challenge.runs import RunFolder
 from challenge.runtime import Runtime
-from challenge.settings import (
-    choose_preset,
-    make_recipes,
-    parse_assignments,
-)
+from challenge.settings import choose_preset, make_recipes, parse_assignments
 from challenge.tasks import task_of
 from challenge.training.job import RECORD, WEIGHTS, Job
 from challenge.training_data import prepare_training_data
