@@ -14,6 +14,7 @@ _MAY_BE_ZERO = (
     "weight_decay",
     "warmup_steps",
     "halving_epochs",
+    "norm_steps",
     "ema_decay",
     "validation_crop",
 )
@@ -26,7 +27,7 @@ def names_code(value: object) -> bool:
 
 @dataclass(frozen=True, kw_only=True)
 class RecipeOptions:
-    """See `Recipe`. Zero turns off the halving, the moving average and the crop."""
+    """See `Recipe`. Zero turns off the halving, the freezing of norms, the moving average and the crop."""
 
     steps: int | None = None
     minutes: float | None = None
@@ -50,6 +51,7 @@ class RecipeOptions:
     weight_decay: float | None = None
     warmup_steps: int | None = None
     halving_epochs: int | None = None
+    norm_steps: int | None = None
     ema_decay: float | None = None
     validations: int | None = None
     validation_crop: int | None = None

@@ -85,6 +85,8 @@ class Learner:
         part = self.recipe.memory.micro_batch or len(low)
         self._clear_gradients(accumulating=part < len(low))
         self.guard.before_step()
+        if self.recipe.norm_steps and self.step >= self.recipe.norm_steps:
+            self._freeze_norms()
         total = low.new_zeros(())
         for start in range(0, len(low), part):
             # Seeding by the patch makes stochastic depth and masking resume exactly, and differ between processes.
@@ -101,6 +103,12 @@ class Learner:
         self.patches += self.batch
         self._update_average()
         return total
+
+    def _freeze_norms(self) -> None:
+        """A small batch's statistics make up for its contrast, which those of a whole scene then fail to do."""
+        for layer in self.network.modules():
+            if isinstance(layer, nn.modules.batchnorm._BatchNorm):
+                layer.eval()
 
     def _add_gradients(self, low: Tensor, target: Tensor) -> Tensor:
         share = len(low) / self.batch * cluster.size()  # the processes' gradients are averaged

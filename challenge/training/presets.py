@@ -111,6 +111,7 @@ class _Ours(NamedTuple):
     network: dict[str, Any]
     sampling: Sampling
     quick: dict[str, Any]
+    norm_steps: int | None = None
 
 
 _CONDITIONED = {"input_centre": 0.5, "input_gain": 4.0}
@@ -126,7 +127,7 @@ _BY_TASK = {
         {"patch": 40, "batch": 1, "varied": True, "validation_crop": 192},
     ),
     "disparity": _Ours(
-        _CONDITIONED, Sampling(patch=48, varied=True), {"patch": 32, "batch": 2, "validation_crop": 192}
+        _CONDITIONED, Sampling(patch=48, varied=True), {"patch": 32, "batch": 2, "validation_crop": 192}, norm_steps=200
     ),
 }
 _UNREGULARISED = {"drop_path": 0.0, "mask_ratio": 0.0}  # short runs underfit, so regularisation only slows them
@@ -143,6 +144,7 @@ def _ours(network: models.NetworkConfig) -> Recipe:
         betas=(0.9, 0.99),
         weight_decay=0.05,
         warmup_steps=20,
+        norm_steps=ours.norm_steps,
     )
     if isinstance(network, models.UserConfig):
         return replace(recipe, learning_rate=1e-3)  # as its residual is not scaled down

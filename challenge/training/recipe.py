@@ -37,6 +37,7 @@ class Recipe:
     weight_decay: float = 0.0  # of the weights that Muon takes
     warmup_steps: int = 0
     halving_epochs: int | None = None  # None keeps the rate flat, then lowers it linearly to zero
+    norm_steps: int | None = None  # after these, batch norms keep their statistics, as they do at inference
     ema_decay: float | None = None
 
     # Steps or minutes, whichever run out first, replace the epochs. The schedule stretches to fit.

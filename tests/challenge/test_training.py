@@ -124,6 +124,18 @@ def test_checkpointing_keeps_fewer_activations():
     assert saved(Memory(checkpoint_activations=True)) < saved(Memory()) / 2
 
 
+def test_after_their_steps_batch_norms_keep_their_statistics_and_still_learn():
+    network = models.configure("distg_disp", channels=2, feature_units=0, cost_channels=2, cost_units=0)
+    learner, changed = Learner(Recipe(network=network, batch=1, norm_steps=2), FP32), []
+    norm = learner.network.features[1]
+    for _ in range(4):
+        before = norm.running_mean.clone(), norm.bias.clone()
+        learner.network.train()  # as after a validation
+        learner.learn(torch.rand(1, 9, 9, 3, 3), torch.rand(1, 1, 1, 3, 3), 0.1)
+        changed.append([not torch.equal(*pair) for pair in zip(before, (norm.running_mean, norm.bias), strict=True)])
+    assert changed == [[True, True]] * 2 + [[False, True]] * 2
+
+
 def test_the_average_trails_the_weights_by_the_decay():
     learner = Learner(RECIPE, FP32)
     learner.patches, start = 3000, learner.network.head.taps.weight.clone()
