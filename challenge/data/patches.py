@@ -76,7 +76,7 @@ class LumaSampler(Sampler):
     def __init__(self, lumas: Iterable[tuple[object, np.memmap]], sampling: Sampling, seed: int) -> None:
         self.size, self.sampling, self.seed = self.scale * sampling.patch, sampling, seed
         self.sources: list[tuple[str, np.ndarray]] = []  # file names, as each open map would hold a descriptor
-        crops, sides = [], []
+        crops, sides = [], list[int]()
         for name, luma in lumas:
             side, _, h, w = luma.shape
             self.require_room(name, h, w)
