@@ -44,8 +44,12 @@ class VolumeConv(nn.Conv3d):
     def forward(self, volume: Tensor) -> Tensor:
         before, own, after = self.weight.unbind(2)
         output = convolve(volume, own)
-        output[:, 1:] += convolve(volume[:, :-1], before)
-        output[:, :-1] += convolve(volume[:, 1:], after)
+        depth = volume.shape[1]
+        planes = depth - 1 if torch.is_grad_enabled() else 1  # at once; a whole tile's take half a gigabyte
+        for d in range(0, depth - 1, planes):
+            lower, upper = slice(d, d + planes), slice(d + 1, d + 1 + planes)
+            output[:, upper] += convolve(volume[:, lower], before)
+            output[:, lower] += convolve(volume[:, upper], after)
         return output
 
 
@@ -71,8 +75,9 @@ class CostVolume(nn.Conv2d):
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__(inputs, outputs, GRID, bias=False)
 
-    def forward(self, features: Tensor) -> Tensor:
-        pixels = rearrange(features, "b u v h w c -> b (h u) (w v) c").permute(0, 3, 1, 2)
+    def forward(self, interleaved: Tensor) -> Tensor:
+        """From (b, (h u), (w v), c) to (b, d, h, w, c)."""
+        pixels = interleaved.permute(0, 3, 1, 2)
         # With the views interleaved, a dilation steps one view on and d pixels back. Above zero, it reverses them.
         dilations = (abs(GRID * d - 1) for d in DISPARITIES)
         planes = (F.conv2d(pixels, self.weight, None, GRID, (step - 1) * (GRID // 2), step) for step in dilations)
@@ -96,8 +101,11 @@ class DistgDisp(Network):
 
     def forward(self, grey: Tensor) -> Tensor:
         features = self.features if self.training else partial(in_chunks, self.features)  # norms pool all in training
-        volume = self.aggregate[:-1](self.costs(features(self.conditioned(grey))))
+        volume = self.costs(rearrange(features(self.conditioned(grey)), "b u v h w c -> b (h u) (w v) c"))
+        *layers, last = self.aggregate
+        for layer in layers:  # one call would keep its input in memory to the end
+            volume = layer(volume)
         with in_fp32(volume):
-            chances = self.aggregate[-1](volume.float()).squeeze(-1).mul(self.config.output_gain).softmax(1)
+            chances = last(volume.float()).squeeze(-1).mul(self.config.output_gain).softmax(1)
         disparities = torch.arange(DISPARITIES.start, DISPARITIES.stop, device=grey.device)[:, None, None]
         return (chances * disparities).sum(1)[:, None, None]

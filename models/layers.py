@@ -1,8 +1,9 @@
 """Layers that the networks share. Features are channels-last: (b, u, v, h, w, c)."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
+from itertools import chain
 
 import torch
 import torch.nn.functional as F
@@ -28,7 +29,18 @@ def in_chunks(layer: Callable[[Tensor], Tensor], grids: Tensor, growth: int = 1)
     count = torch.get_num_threads() * max(_CHUNK_TOKENS // (growth * grids.shape[-3] * grids.shape[-2]), 1)
     if count >= grids.shape[:-3].numel():
         return layer(grids)
-    return torch.cat([layer(chunk) for chunk in grids.flatten(0, -4).split(count)]).unflatten(0, grids.shape[:-3])
+    results = map(layer, grids.flatten(0, -4).split(count))
+    output = torch.cat(list(results)) if torch.is_grad_enabled() else _joined(results, grids.shape[:-3].numel())
+    return output.unflatten(0, grids.shape[:-3])
+
+
+def _joined(parts: Iterator[Tensor], length: int) -> Tensor:
+    """`torch.cat`, holding one part at a time."""
+    first = next(parts)
+    output = first.new_empty((length, *first.shape[1:]))
+    for place, part in zip(output.split(len(first)), chain([first], parts), strict=True):
+        place.copy_(part)
+    return output
 
 
 def _autocast_device(tensor: Tensor) -> str:

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -18,7 +19,7 @@ from challenge.console import Report
 from challenge.data.datasets import OFFICIAL_SETS
 from challenge.options import VERBS
 from challenge.training.job import Job
-from tests.models.test_foreign import K6, synthetic_state
+from tests.models.test_foreign import synthetic_state
 from tests.scenes import SMALL_DATA, write_scenes
 
 TRACK_1 = "run --track 1 --data data --preset quick --steps 3"
@@ -104,9 +105,9 @@ def test_other_inference_settings_redo_the_outputs_and_no_weights(trained, lfsr)
 
 def test_a_new_member_is_all_that_trains_and_validates(trained_once, tmp_path, monkeypatch, lfsr):
     monkeypatch.chdir(shutil.copytree(trained_once, tmp_path / "copy"))
-    _, written = written_by(lfsr, f"{TRACK_1} --model gtf lf_det lftransmamba lftransmamba_k6")
-    assert "members/lftransmamba_k6/weights.safetensors" in written
-    others = {name for name in written if "lftransmamba_k6" not in name and "/inference/" not in name}
+    _, written = written_by(lfsr, f"{TRACK_1} --model gtf lf_det lftransmamba parallax")
+    assert "members/parallax/weights.safetensors" in written
+    others = {name for name in written if "parallax" not in name and "/inference/" not in name}
     assert others <= {"track1-validation.npz", "submissions/track1-val.zip", PAGE}
 
 
@@ -153,7 +154,7 @@ def test_half_of_the_inputs_never_passes_in_silence(trained, lfsr):
 
 
 def test_a_foreign_checkpoint_joins_track_3_and_other_tracks_only_when_declared(trained, lfsr):
-    state = synthetic_state(K6)
+    state = {key: value for key, value in synthetic_state("epit").items() if not re.match(r"altblock\.[1-9]", key)}
     torch.save(state | {"upsampling.3.weight": state["upsampling.3.weight"] / 1000}, "theirs.pth")
     options = "--data data --preset quick --weights theirs.pth"
     assert len(lfsr(f"run --track 3 --pretrain 0 {options}")["weights"]) == 4
@@ -211,10 +212,10 @@ def test_track_2_refuses_an_entry_over_budget_before_training(options, untrained
 
 
 def test_track_2_checks_the_budget_again_when_it_packs(untrained, lfsr):
-    lfsr("run --track 2 --data data --preset quick --steps 1")
-    path = RUN / "members/gtf_tiny/weights.safetensors"
-    assert lfsr(f"budget --weights {path}")["params"] == 915_000
-    models.save(models.build("gtf_tiny", depth=7), path, models.load_with_provenance(path)[1])
+    lfsr("run --track 2 --data data --preset quick --steps 1 --model parallax")
+    path = RUN / "members/parallax/weights.safetensors"
+    assert lfsr(f"budget --weights {path}")["within_budget"]
+    models.save(models.build("parallax", depth=9), path, models.load_with_provenance(path)[1])
     assert "Over budget" in lfsr("pack --track 2", fails=True)
 
 
@@ -232,10 +233,8 @@ def test_only_track_3_trains_on_sets_beside_the_official_five(untrained, lfsr):
 
 
 def test_training_learns_and_evaluation_marks_the_score_as_tuned(untrained, lfsr):
-    weights = lfsr("train --model gtf --data data --run one --preset quick --steps 80 --set diagonal=true depth=1")[
-        "weights"
-    ]
-    assert models.load(weights).config.diagonal == "true"
+    weights = lfsr("train --model parallax --data data --run one --preset quick --steps 100 --set depth=1")["weights"]
+    assert models.load(weights).config.depth == 1
     bicubic, ours = lfsr(f"evaluate --weights {weights} --data data")["means"]
     assert ours["psnr"] > bicubic["psnr"] + 0.2
     assert (bicubic["tuned"], ours["tuned"], ours["trained"]) == (False, True, False)

@@ -65,6 +65,8 @@ def test_chunks_change_neither_outputs_nor_gradients(name, monkeypatch):
         output = network(luma)
         results.append([output, *torch.autograd.grad(output.square().mean(), network.parameters(), allow_unused=True)])
     assert_close(*results, rtol=1e-3, atol=1e-5)
+    with torch.no_grad():
+        assert_close(network(luma), results[0][0], rtol=1e-3, atol=1e-5)
 
 
 @pytest.mark.parametrize(("name", "parameters"), [("distg_asr", 2_675_840), ("distg_disp", 5_096_848)])
