@@ -10,7 +10,7 @@ from importlib.util import find_spec
 
 from challenge.stopping import Stopped, handling_signals
 
-_GRACE_SECONDS = 2
+_GRACE_SECONDS = 6  # on a busy machine, processes that start together drift apart by seconds
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

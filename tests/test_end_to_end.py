@@ -44,7 +44,7 @@ def test_a_wheel_runs_away_from_the_checkout(tmp_path):
     run(sys.executable, "-m", "pip", "install", "--no-deps", "--target", tmp_path / "site", source)
     elsewhere = {"cwd": tmp_path, "PYTHONPATH": str(tmp_path / "site")}
     assert run(sys.executable, "-c", "import models; print(models.__file__)", **elsewhere).startswith(str(tmp_path))
-    run(tmp_path / "site/bin/lfsr", "run", "--track", "1", "--steps", "2", **elsewhere)
+    run(tmp_path / "site/bin/lfsr", "run", "--track", "1", "--steps", "2", "--model", "parallax", **elsewhere)
     assert (tmp_path / "runs/demo/submissions/track1-val.zip").exists()
     run(
         tmp_path / "site/bin/lfsr",
