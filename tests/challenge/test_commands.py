@@ -214,8 +214,10 @@ def test_track_2_refuses_an_entry_over_budget_before_training(options, untrained
 def test_track_2_checks_the_budget_again_when_it_packs(untrained, lfsr):
     lfsr("run --track 2 --data data --preset quick --steps 1 --model parallax")
     path = RUN / "members/parallax/weights.safetensors"
-    assert lfsr(f"budget --weights {path}")["within_budget"]
-    models.save(models.build("parallax", depth=9), path, models.load_with_provenance(path)[1])
+    origin = models.load_with_provenance(path)[1]
+    models.save(models.build("gtf_tiny"), path, origin)
+    assert lfsr(f"budget --weights {path}")["params"] == 915_000
+    models.save(models.build("parallax", depth=9), path, origin)
     assert "Over budget" in lfsr("pack --track 2", fails=True)
 
 
@@ -238,6 +240,11 @@ def test_training_learns_and_evaluation_marks_the_score_as_tuned(untrained, lfsr
     bicubic, ours = lfsr(f"evaluate --weights {weights} --data data")["means"]
     assert ours["psnr"] > bicubic["psnr"] + 0.2
     assert (bicubic["tuned"], ours["tuned"], ours["trained"]) == (False, True, False)
+
+
+def test_a_setting_that_is_a_word_stays_one(untrained, lfsr):
+    weights = lfsr("train --model gtf --data data --run one --preset quick --steps 1 --set diagonal=true")["weights"]
+    assert models.load(weights).config.diagonal == "true"
 
 
 def test_the_budgets_status_follows_the_verdict(lfsr):

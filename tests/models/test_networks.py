@@ -69,10 +69,8 @@ def test_chunks_change_neither_outputs_nor_gradients(name, monkeypatch):
         assert_close(network(luma), results[0][0], rtol=1e-3, atol=1e-5)
 
 
-@pytest.mark.parametrize(
-    ("name", "parameters"), [("distg_asr", 2_675_840), ("distg_disp", 5_096_848), ("lftransmamba_k24", 12_326_720)]
-)
-def test_networks_whose_flops_no_test_counts_have_their_published_sizes(name, parameters):
+@pytest.mark.parametrize(("name", "parameters"), [("distg_asr", 2_675_840), ("distg_disp", 5_096_848)])
+def test_the_distg_networks_have_their_published_sizes(name, parameters):
     assert sum(parameter.numel() for parameter in models.build(name).parameters()) == parameters
 
 

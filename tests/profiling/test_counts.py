@@ -19,6 +19,7 @@ from profiling import Budget, count
         pytest.param("distg_ssr", 3_581_568, 65.264, 65.264, marks=pytest.mark.slow),
         pytest.param("gtf", 16_263_680, 463.83, 504.10, marks=pytest.mark.slow),
         pytest.param("lftransmamba", 9_314_720, 294.09, 445.08, marks=pytest.mark.slow),
+        pytest.param("lftransmamba_k24", 12_326_720, 389.66, 590.99, marks=pytest.mark.slow),
     ],
 )
 def test_counts_match_the_specifications(name, params, deciding, complete):
